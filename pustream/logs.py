@@ -1,0 +1,82 @@
+"""Logs on stderr: readable lines, or one JSON object a line."""
+
+import logging
+import sys
+from datetime import UTC, datetime
+
+import msgspec
+
+from pustream.config import LogSettings
+
+# Messages quote users' records, which must not forge log lines or steer a terminal.
+_ESCAPED = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
+_COLOURS = {"WARNING": "33", "ERROR": "31", "CRITICAL": "31"}
+
+
+def printable(text: str) -> str:
+    return text.translate(_ESCAPED).encode(errors="backslashreplace").decode()
+
+
+class TextFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        level = f"{record.levelname:<7}"
+        if sys.stderr.isatty():
+            level = f"\x1b[{_COLOURS.get(record.levelname, '2')}m{level}\x1b[0m"
+        line = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {level} {printable(record.getMessage())}"
+        return f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": printable(record.getMessage()),
+        }
+        if record.exc_info:
+            entry["exception"] = printable(self.formatException(record.exc_info))
+        return msgspec.json.encode(entry).decode()
+
+
+class _StderrHandler(logging.Handler):
+    """Looks up `sys.stderr` for each line, because a progress bar swaps it while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            sys.stderr.write(self.format(record) + "\n")
+            sys.stderr.flush()
+        except (OSError, ValueError):
+            self.handleError(record)
+
+
+def configure(settings: LogSettings) -> None:
+    handler = _StderrHandler()
+    handler.setFormatter(JsonFormatter() if settings.format == "json" else TextFormatter())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("pustream").setLevel(settings.level.upper())
+    # The client logs every retry of an outage that the worker reports once, in its own words.
+    logging.getLogger("kafka").setLevel(logging.WARNING if settings.level == "debug" else logging.CRITICAL)
+
+
+class Throttle:
+    """Logs at most `burst` warnings a period, and later says how many it held back."""
+
+    def __init__(self, log: logging.Logger, burst: int = 10, period_seconds: float = 60.0) -> None:
+        self._log, self._burst, self._period = log, burst, period_seconds
+        self._period_end = float("-inf")
+        self._count = 0
+
+    def warning(self, now: float, message: str, *args: object) -> None:
+        if now >= self._period_end:
+            self.flush()
+            self._period_end = now + self._period
+        self._count += 1
+        if self._count <= self._burst:
+            self._log.warning(message, *args)
+
+    def flush(self) -> None:
+        if self._count > self._burst:
+            self._log.warning("%d more warnings of that kind were not logged", self._count - self._burst)
+        self._count = 0
