@@ -80,3 +80,11 @@ class Throttle:
         if self._count > self._burst:
             self._log.warning("%d more warnings of that kind were not logged", self._count - self._burst)
         self._count = 0
+
+
+def report_fatal(error: Exception) -> None:
+    """The last line before a failed exit: plain text, unless the logs are JSON."""
+    if any(isinstance(handler.formatter, JsonFormatter) for handler in logging.getLogger().handlers):
+        logging.getLogger("pustream").error("%s", error)
+    else:
+        print("error:", *(printable(line) for line in str(error).splitlines()), file=sys.stderr)

@@ -16,14 +16,14 @@ from pustream.config.records import FieldSettings, InlierSettings, InputSettings
 from pustream.config.section import Section
 
 
-class LogSettings(Section):
+class LogSettings(Section, frozen=True):
     format: Annotated[Literal["text", "json"], Meta(description="How log lines are written.")] = "text"
     level: Annotated[
         Literal["debug", "info", "warning", "error"], Meta(description="The least severe level logged.")
     ] = "info"
 
 
-class Settings(Section):
+class Settings(Section, frozen=True):
     inliers: InlierSettings = field(default_factory=InlierSettings)
     fields: FieldSettings = field(default_factory=FieldSettings)
     input: InputSettings = field(default_factory=InputSettings)

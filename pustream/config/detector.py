@@ -7,7 +7,7 @@ from msgspec import Meta
 from pustream.config.section import Section
 
 
-class DecisionSettings(Section):
+class DecisionSettings(Section, frozen=True):
     rule: Annotated[
         Literal["budget", "fdr", "sign"],
         Meta(description="Flag by a false-alarm budget, a false-discovery rate, or the sign of `g`."),
@@ -23,7 +23,7 @@ class DecisionSettings(Section):
     ] = 2000
 
 
-class ModelSettings(Section):
+class ModelSettings(Section, frozen=True):
     loss: Annotated[str, Meta(description="`double_hinge`, `logistic`, `squared` or `modified_huber`.")] = (
         "double_hinge"
     )
@@ -37,7 +37,7 @@ class ModelSettings(Section):
     ] = None
 
 
-class WindowSettings(Section):
+class WindowSettings(Section, frozen=True):
     records: Annotated[
         int, Meta(ge=100, le=200_000, description="The most unlabeled records that a refit learns from.")
     ] = 4000
@@ -46,7 +46,7 @@ class WindowSettings(Section):
     ] = 4.0
 
 
-class RefitSettings(Section):
+class RefitSettings(Section, frozen=True):
     enabled: Annotated[bool, Meta(description="Off: score by distance to the inliers alone.")] = True
     every_records: Annotated[
         int, Meta(ge=1, description="Refit once this many records have joined the window.")
@@ -59,7 +59,7 @@ class RefitSettings(Section):
     ] = 120.0
 
 
-class OutputSettings(Section):
+class OutputSettings(Section, frozen=True):
     verdicts: Annotated[
         Literal["outliers", "all"], Meta(description="Which records get a verdict written.")
     ] = "outliers"
