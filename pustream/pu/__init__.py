@@ -1,0 +1,1 @@
+"""Convex learning from positive and unlabeled rows: arrays in, a fitted classifier out."""

@@ -1,0 +1,99 @@
+"""The convex PU problem, where a solve may start, and what it returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pustream.arrays import Floats
+from pustream.errors import InputError, PustreamError
+
+
+class NotConverged(PustreamError):
+    """The solver could not certify an optimum, so there is no model."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Find `g = coef . basis + intercept`, positive on inliers, that minimises
+
+        -prior * mean_P g  +  mean_U loss(-g)  +  ridge/2 * |coef - centre|^2
+
+    with `lower <= coef <= upper`. The positives enter only through `positive_mean`, the mean of their
+    basis values. `unlabeled` has one row of basis values a record, and `weights` (any scale) weigh them.
+    """
+
+    positive_mean: Floats
+    unlabeled: Floats
+    prior: float
+    ridge: float
+    weights: Floats | None = None
+    centre: Floats | None = None
+    lower: Floats | None = None
+    upper: Floats | None = None
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.unlabeled) != 2 or 0 in np.shape(self.unlabeled):
+            raise InputError(f"unlabeled needs rows and columns, but has shape {np.shape(self.unlabeled)}")
+        rows, columns = np.shape(self.unlabeled)
+        check_prior(self.prior)
+        if not 0 < self.ridge < np.inf:
+            raise InputError(f"ridge must be positive and finite, not {self.ridge}")
+        check_array("unlabeled", self.unlabeled, (rows, columns))
+        check_array("positive_mean", self.positive_mean, (columns,))
+        check_array("weights", self.weights, (rows,))
+        check_array("centre", self.centre, (columns,))
+        check_array("lower", self.lower, (columns,), finite=False)
+        check_array("upper", self.upper, (columns,), finite=False)
+        if self.weights is not None and (np.min(self.weights) < 0 or np.max(self.weights) == 0):
+            raise InputError("weights must not be negative, nor all zero")
+        lower, upper = self.bounds
+        if not np.all((lower <= upper) & (lower < np.inf) & (upper > -np.inf)):
+            raise InputError("lower and upper must leave a finite value for every coefficient")
+
+    @property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """`lower` and `upper`, infinite where none was given."""
+        infinite = np.full(len(self.positive_mean), np.inf)
+        return (
+            -infinite if self.lower is None else np.asarray(self.lower, float),
+            infinite if self.upper is None else np.asarray(self.upper, float),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class WarmStart:
+    """A guess at the solution. `dual` has a value in [0, 1] for each unlabeled row, NaN for a new row."""
+
+    coef: Floats
+    intercept: float
+    dual: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A certified fit: `objective` is at most `gap` above the optimum.
+
+    `dual` is the certificate: a weight for each unlabeled row, with mean `prior`, that is high on rows
+    taken for inliers. It lies in [0, 1] for every loss but the squared one.
+    """
+
+    coef: Floats
+    intercept: float
+    dual: Floats
+    objective: float
+    gap: float
+    iterations: int
+
+
+def check_prior(prior: float) -> None:
+    if not 0 < prior < 1:
+        raise InputError(f"prior must lie strictly between 0 and 1, not {prior}")
+
+
+def check_array(name: str, values: Floats | None, shape: tuple[int, ...], *, finite: bool = True) -> None:
+    if values is None:
+        return
+    if np.shape(values) != shape:
+        raise InputError(f"{name} has shape {np.shape(values)}, but should have {shape}")
+    if finite and not np.isfinite(values).all():
+        raise InputError(f"{name} holds NaN or infinity")
