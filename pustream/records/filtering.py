@@ -1,0 +1,106 @@
+"""Take fields out of a record by name, leaving the original as it is."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import translate
+from functools import lru_cache
+from typing import Any
+
+from pustream.records.lookup import container
+from pustream.records.names import children, loose, stems
+from pustream.records.record import Record
+
+_INDEX = re.compile(r"\[\d+\]")
+
+
+class FieldFilter:
+    """Dotted paths, in which `*` stands for any text. A path covers all that lies inside it, names
+    match as loosely as the schema's do, and arrays on the way need no index.
+
+    >>> FieldFilter(["*.email", "items.price"]).apply({"user": {"Email": "a@b.c"}, "items": [{"price": 3}]})
+    {'user': {}, 'items': [{}]}
+    """
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._patterns = tuple(patterns)
+        self._whole_words = _any_of(map(_by_words, self._patterns))
+        self._loose = {loose(pattern) for pattern in self._patterns}
+        self._covers = lru_cache(maxsize=16_384)(self._decide)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FieldFilter, (self._patterns,)
+
+    def covers(self, column_name: str) -> bool:
+        if not self._patterns:
+            return False
+        return self._covers(column_name) if len(column_name) < 500 else self._decide(column_name)
+
+    def apply(self, record: Record) -> Record:
+        """A copy without the covered fields. A covered array element becomes null, so others keep their place."""
+        kept: Record = self._without(record, "") if self._patterns else record
+        return kept
+
+    def _decide(self, name: str) -> bool:
+        for path in {name, _INDEX.sub("", name)}:
+            for part in (path, *(stem for stem in stems(path[:500]) if path[len(stem)] in ".[")):
+                if loose(part) in self._loose or self._whole_words.match(_by_words(part)):
+                    return True
+        return False
+
+    def _without(self, node: Any, parent: str, depth: int = 0) -> Any:
+        inner = container(node) if depth < 200 and not isinstance(node, int | float) else None
+        if inner is None:
+            return node
+        kept = {
+            key: self._without(value, name, depth + 1)
+            for key, name, value in children(parent, inner)
+            if not self.covers(name)
+        }
+        result = kept if isinstance(inner, dict) else [kept.get(index) for index in range(len(inner))]
+        return node if isinstance(node, str) and result == inner else result
+
+
+def _by_words(name: str) -> str:
+    """Separators and camelCase humps as single dots, so that `*_id` covers `userId` but not `paid`."""
+    parts = re.split(r"[\s_.\-\[\]]+|(?<=[a-z])(?=[A-Z])", name)
+    return ".".join(loose(part) for part in parts if part)
+
+
+def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
+    expressions = []
+    for pattern in patterns:
+        # A star with no separator beside it ignores separators altogether: `*password*` covers `passWord`.
+        pieces = [".".join(piece.split(".")) for piece in pattern.replace("?", "[?]").split("*")]
+        expressions.append(translate("*".join(pieces)))
+    return re.compile("|".join(expressions) or "(?!)")
+
+
+def pop_field(record: Record, name: str) -> tuple[Any, Record]:
+    """A field's value, and a copy of the record without it. Raises `KeyError` if there is no such field.
+
+    >>> pop_field({"x": 1, "meta": {"Label": 0}}, "meta.label")
+    (0, {'x': 1, 'meta': {}})
+    """
+    if isinstance(record, dict) and name in record:
+        rest = record.copy()
+        return rest.pop(name), rest
+    return _pop(record, "", _loose(name))
+
+
+_loose = lru_cache(maxsize=16_384)(loose)
+
+
+def _pop(node: Any, parent: str, wanted: str) -> tuple[Any, Record]:
+    for key, name, value in children(parent, node):
+        if _loose(name) == wanted:
+            rest = node.copy()
+            return rest.pop(key), rest
+        if isinstance(value, dict | list) and wanted.startswith(_loose(name)):
+            try:
+                found, inner = _pop(value, name, wanted)
+            except KeyError:
+                continue
+            rest = node.copy()
+            rest[key] = inner
+            return found, rest
+    raise KeyError(wanted)
