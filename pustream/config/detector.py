@@ -35,22 +35,40 @@ class ModelSettings(Section, frozen=True):
         Annotated[float, Meta(gt=0, lt=1)] | None,
         Meta(description="The share of inliers in the stream. Unset: estimated at each refit."),
     ] = None
+    ridge: Annotated[
+        Annotated[float, Meta(gt=0)] | None,
+        Meta(
+            description="The paper's lambda. Unset: 0.15 for `evidence`, and cross-validated for the others."
+        ),
+    ] = None
+    width: Annotated[
+        Annotated[float, Meta(gt=0)] | None,
+        Meta(description="The width of `gaussian`, in standard deviations. Unset: cross-validated."),
+    ] = None
+    centres: Annotated[
+        int, Meta(ge=0, description="How many centres `gaussian` has; 0 puts one on every record.")
+    ] = 100
+    degree: Annotated[int, Meta(ge=1, description="The degree of `polynomial`.")] = 2
 
 
 class WindowSettings(Section, frozen=True):
     records: Annotated[
         int, Meta(ge=100, le=200_000, description="The most unlabeled records that a refit learns from.")
     ] = 4000
-    min_seconds: Annotated[
-        float, Meta(ge=0, description="A faster stream is sampled so that the window covers this long.")
-    ] = 4.0
+    seconds: Annotated[
+        float, Meta(ge=0, description="A faster stream is sampled to cover this long; 0 never samples.")
+    ] = 60.0
 
 
 class RefitSettings(Section, frozen=True):
     enabled: Annotated[bool, Meta(description="Off: score by distance to the inliers alone.")] = True
     every_records: Annotated[
         int, Meta(ge=1, description="Refit once this many records have joined the window.")
-    ] = 250
+    ] = 200
+    backoff: Annotated[
+        int,
+        Meta(ge=1, description="While nothing drifts, that count grows up to this many times; 1 fixes it."),
+    ] = 100
     every_seconds: Annotated[
         float, Meta(gt=0, description="Refit after this long, if any record has joined the window.")
     ] = 60.0

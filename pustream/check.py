@@ -1,0 +1,28 @@
+"""`pustream check`: everything that can be found wrong before a worker starts."""
+
+from pustream.config import Settings
+from pustream.detector import load_detector
+from pustream.logs import printable
+from pustream.records import make_decoder
+
+
+def check(settings: Settings) -> None:
+    print("Settings are valid.")
+    detector = load_detector(settings)
+    make_decoder(settings.input)
+    notes = detector.inliers.notes
+    print(f"\n{detector.inliers.count:,} inliers in {printable(str(settings.inliers.path))}:")
+    width = min(max(len(note.name) for note in notes), 40)
+    for note in notes:
+        print(printable(f"  {note.name:<{width}}  {note.treatment}"))
+    print(f"\n{detector.promise}.")
+    if detector.shortage:
+        print(f"Warning: {detector.shortage}.")
+    print(flush=True)
+    if not settings.kafka.bootstrap_servers:
+        print("No brokers are set, so Kafka was not tested.")
+        return
+    from pustream.daemon.preflight import check_kafka
+
+    for line in check_kafka(settings):
+        print(printable(line))

@@ -1,0 +1,166 @@
+"""The detector that the worker, `replay` and the river wrapper share."""
+
+import logging
+from collections.abc import Sequence
+from math import log as ln
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from pustream.arrays import Floats
+from pustream.config import Settings
+from pustream.detector import guarantees
+from pustream.detector.decision import Decision, Scores
+from pustream.detector.drift import RateWatch
+from pustream.detector.judgement import Judgement, Wording
+from pustream.detector.model import Model
+from pustream.detector.reasons import Explainer
+from pustream.detector.reference import NOVELTY, REMOTENESS, Reference, inliers_to_resolve
+from pustream.detector.refit import Duals, Refit, RefitJob
+from pustream.detector.schedule import Schedule
+from pustream.detector.snapshot import Snapshot, State
+from pustream.detector.staleness import Staleness
+from pustream.detector.window import Window
+from pustream.pu.losses import check_loss
+from pustream.records import FieldFilter, Inliers, MissingFieldWatch, Record
+
+log = logging.getLogger(__name__)
+
+_HIGH_SCORE = 1.7  # A p-value of 2%.
+
+
+class Detector:
+    """Scores batches, hands out refit jobs, and adopts their results. It has no I/O, clock or threads.
+
+    `now` is in seconds from any steady clock. Without one, nothing is sampled and no refit is due by time.
+    """
+
+    def __init__(self, inliers: Inliers, settings: Settings) -> None:
+        check_loss(settings.model.loss)
+        self.inliers, self.schema, self._settings = inliers, inliers.schema, settings
+        reference = Reference(self.schema.columns, inliers.rows, settings.decision.false_alarm_budget)
+        hidden, explainer = FieldFilter(settings.output.drop_fields), Explainer(reference)
+        self._reference = reference
+        self._model = Model.before_refits(reference, settings.model.prior or 1.0)
+        self._duals: Duals | None = None
+        self._window = Window(
+            settings.window.records,
+            settings.window.seconds,
+            len(self.schema.columns),
+            reference.positives.shape[1],
+        )
+        self._schedule, self._decision = Schedule(settings.refit), Decision(settings.decision)
+        self._high_scores, self._unexplained = RateWatch(), RateWatch()
+        self._high_novelty = np.quantile(reference.positives[:, NOVELTY], 0.95)
+        self._staleness = Staleness(reference, explainer, hidden)
+        self._missing_fields = MissingFieldWatch(self.schema)
+        self._forecast = guarantees.AlertForecast(settings.decision)
+        self._wording = Wording(self.schema, explainer, hidden, settings.output.verdicts == "all")
+        self.promise = guarantees.promise(reference, settings.decision)
+        self.shortage = guarantees.shortage(reference, inliers.count, settings.decision)
+
+    @property
+    def model_id(self) -> str:
+        return self._model.id
+
+    @property
+    def prior(self) -> float:
+        """The share of inliers in the window, as of the last refit."""
+        return self._model.prior
+
+    @property
+    def window_records(self) -> int:
+        return len(self._window)
+
+    @property
+    def stale_fields(self) -> tuple[str, ...]:
+        return self._staleness.fields
+
+    def judge(self, records: Sequence[Record], now: float | None = None) -> Judgement:
+        """Scores the records, and only then lets them join the window."""
+        encoded = self.schema.encode(records)
+        features, nearest = self._reference.measure(encoded.rows)
+        scores = self._scores(features)
+        flags = self._decision.flags(scores)
+        self._missing_fields.observe(records, encoded)
+        self._observe(encoded.rows, features, scores, now)
+        parts = encoded.rejected, encoded.positions, encoded.rows, features, nearest
+        return Judgement(records, *parts, scores, flags, self._model.id, self._wording)
+
+    def score(self, rows: Floats) -> Floats:
+        """The score of encoded rows, which leaves the detector as it is."""
+        return self._scores(self._reference.measure(rows)[0]).score
+
+    def next_refit(self, now: float | None = None) -> RefitJob | None:
+        """A job, if one is due. No other is handed out until `adopt` or `refit_failed`."""
+        if not (trigger := self._schedule.start(now)):
+            return None
+        sample, reference = self._window.sample(), self._reference
+        fewest = inliers_to_resolve(self._settings.decision.false_alarm_budget)
+        return RefitJob(
+            trigger,
+            self._settings.model,
+            reference.positives,
+            reference.held_out,
+            fewest,
+            sample.features,
+            sample.ids,
+            self._model,
+            self._duals,
+        )
+
+    def adopt(self, refit: Refit, now: float | None = None) -> None:
+        self._model, self._duals = refit.model, refit.duals
+        self._schedule.finish(now)
+        log.debug("Refit %s found: %s; inlier share %.3f", self.model_id, refit.finding, self.prior)
+
+    def refit_failed(self, now: float | None = None) -> None:
+        self._schedule.finish(now, failed=True)
+
+    def snapshot(self) -> Snapshot:
+        sample = self._window.sample()
+        identity = self.schema.columns, self._reference.fingerprint, self._model_settings()
+        return State(*identity, self._model, self._duals, sample.rows, sample.ids).pack()
+
+    def restore(self, snapshot: Snapshot) -> Literal["everything", "window", "nothing"]:
+        """Takes over as much as still fits this new detector. A malformed snapshot raises, and changes nothing."""
+        state = State.unpack(snapshot)
+        if (rows := state.rows_for(self.schema.columns)) is None:
+            log.warning("The fields have changed, so the earlier model and window are not used")
+            return "nothing"
+        self._window.add(rows, self._reference.measure(rows)[0], None, state.window_ids)
+        if (state.columns, state.inliers) != (self.schema.columns, self._reference.fingerprint):
+            changed = "inliers, or how many of them the budget holds out,"
+        elif not state.model_settings.items() <= self._model_settings().items():
+            changed = "model settings"
+        else:
+            self._model, self._duals = state.model, state.duals
+            return "everything"
+        log.warning(
+            "The %s have changed, so the earlier window is kept and the model is fitted anew", changed
+        )
+        self._schedule.observe(len(rows), drifted=bool(len(rows)))
+        return "window"
+
+    def _model_settings(self) -> dict[str, object]:
+        return msgspec.structs.asdict(self._settings.model) | {"refits": self._settings.refit.enabled}
+
+    def _scores(self, features: Floats) -> Scores:
+        g, tail = self._model.g(features), self._model.calibration
+        remote = features[:, REMOTENESS] > 1
+        return Scores(g, tail.share(-g), tail.surprise(-g) / ln(10), remote, 1 / (len(tail.values) + 1))
+
+    def _observe(self, rows: Floats, features: Floats, scores: Scores, now: float | None) -> None:
+        self._forecast.observe(len(rows), now)
+        joining = self._window.admit(len(rows), now)
+        if not len(joining):
+            return
+        self._window.add(rows[joining], features[joining], now)
+        # A kind of outlier that comes or goes changes the high scores. A new one that the model does not
+        # yet know shows as novelty without a high score.
+        high = scores.score[joining] > _HIGH_SCORE
+        novel = features[joining, NOVELTY] > self._high_novelty
+        drifted = self._high_scores.changed(high) | self._unexplained.changed(novel & ~high)
+        self._schedule.observe(len(joining), drifted)
+        self._staleness.observe(self._window, len(joining))

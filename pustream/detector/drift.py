@@ -1,0 +1,30 @@
+"""Notices when the outliers change, so that a refit need not wait for its turn."""
+
+from math import sqrt
+
+import numpy as np
+from river.drift import PageHinkley
+
+from pustream.arrays import Bools
+
+_BLOCK = 25
+
+
+class RateWatch:
+    """Fires when events become more or less frequent."""
+
+    def __init__(self) -> None:
+        # Finds a change of one standard deviation a block within some 16 blocks. With `alpha` below 1 the
+        # sums would wander on a long steady stream, and fire by chance.
+        self._test = PageHinkley(min_instances=4, delta=0.5, threshold=7, alpha=1)
+        self._pending: Bools = np.empty(0, bool)
+
+    def changed(self, events: Bools) -> bool:
+        events = np.concatenate([self._pending, events])
+        whole = len(events) - len(events) % _BLOCK
+        self._pending = events[whole:]
+        fired = False
+        for count in events[:whole].reshape(-1, _BLOCK).sum(axis=1).tolist():
+            self._test.update(2 * sqrt(count + 3 / 8))  # Anscombe's transform: a count with variance 1.
+            fired |= self._test.drift_detected
+        return fired

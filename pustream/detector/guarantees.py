@@ -1,0 +1,103 @@
+"""What the decision rule promises with these inliers, in words for the log and for `check`."""
+
+import logging
+from math import floor
+
+from scipy.special import betaincinv
+
+from pustream.config import DecisionSettings
+from pustream.detector.reference import MOST_HELD_OUT, Reference, inliers_needed
+
+log = logging.getLogger(__name__)
+
+
+def false_alarm_range(calibration_count: int, budget: float) -> tuple[float, float]:
+    """Where the real rate lies for nine in ten inlier files. The threshold's rank makes it a beta variable.
+
+    >>> [round(rate, 4) for rate in false_alarm_range(499, 0.01)]
+    [0.004, 0.0183]
+    """
+    rank = floor(round(budget * (calibration_count + 1), 6))
+    low, high = betaincinv(max(rank, 1), calibration_count + 1 - max(rank, 1), [0.05, 0.95])
+    return float(low) if rank else 0.0, float(high)
+
+
+def promise(reference: Reference, settings: DecisionSettings) -> str:
+    count = reference.calibration_count
+    source = f"{count:,} held-out inliers" if len(reference.held_out) else f"{count:,} inliers, leave-one-out"
+    match settings.rule:
+        case "budget":
+            budget = settings.false_alarm_budget
+            low, high = false_alarm_range(count, budget)
+            return (
+                f"The false-alarm budget is {percent(budget)}, or {budget * 3600:.3g} false alerts an hour for each "
+                f"record a second. Calibrated on {source}, the real rate will lie between {percent(low)} and "
+                f"{percent(high)} nine times in ten, while normal traffic is like the inliers"
+            )
+        case "fdr":
+            return (
+                f"The false-discovery rate is {percent(settings.false_discovery_rate)} over the last "
+                f"{settings.horizon_records:,} records. Calibrated on {source}, it finds outliers once they "
+                f"are {percent(min(smallest_share(count, settings), 1))} of those records or more"
+            )
+        case "sign":
+            return "Records are flagged by the sign of g, which puts no bound on false alarms"
+
+
+def smallest_share(calibration_count: int, settings: DecisionSettings) -> float:
+    """The least share of outliers that Benjamini-Hochberg can find, when each has the least p-value."""
+    return max(1 / (settings.false_discovery_rate * (calibration_count + 1)), 1 / settings.horizon_records)
+
+
+def shortage(reference: Reference, inlier_count: int, settings: DecisionSettings) -> str | None:
+    """A warning, if the inliers are too few for the rule."""
+    budget, count = settings.false_alarm_budget, reference.calibration_count
+    resolved = budget * (count + 1) >= 1
+    if settings.rule == "fdr" and smallest_share(count, settings) > 0.1:
+        return f"With {inlier_count:,} inliers the false-discovery rule finds only floods; add inliers or use a budget"
+    if settings.rule != "budget" or (resolved and len(reference.held_out)):
+        return None
+    problem = f"A budget of {percent(budget)} needs {inliers_needed(budget):,} inliers, but there are {inlier_count:,}"
+    if budget * (MOST_HELD_OUT + 1) < 1:
+        problem = f"A budget of {percent(budget)} is finer than the {MOST_HELD_OUT:,} calibration records can resolve"
+    if resolved:
+        return f"{problem}; calibrating leave-one-out, which keeps the budget only approximately"
+    return f"{problem}; only records far beyond every inlier will be flagged"
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:.3g}%"
+
+
+class AlertForecast:
+    """Logs what the budget means at the observed rate, and again whenever that rate has doubled or halved."""
+
+    def __init__(self, settings: DecisionSettings) -> None:
+        self._settings = settings
+        self._since: float | None = None
+        self._count, self._told_rate = 0, 0.0
+
+    def observe(self, count: int, now: float | None) -> None:
+        if now is None or self._settings.rule != "budget":
+            return
+        if self._since is None:
+            self._since = now
+            return
+        self._count += count
+        elapsed = now - self._since
+        due = elapsed >= 60 if self._told_rate else elapsed >= 2 or (elapsed > 0 and self._count >= 500)
+        if not due:
+            return
+        rate, self._since, self._count = self._count / elapsed, now, 0
+        if not self._told_rate / 2 <= rate <= self._told_rate * 2:
+            self._told_rate, budget = rate, self._settings.false_alarm_budget
+            log.info(
+                "At %s records a second, the %s budget means about %s false alerts an hour",
+                _amount(rate),
+                percent(budget),
+                _amount(rate * budget * 3600),
+            )
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"

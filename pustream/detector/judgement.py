@@ -1,0 +1,96 @@
+"""What the detector made of one batch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pustream.arrays import Bools, Floats, Ints
+from pustream.detector.decision import Scores
+from pustream.detector.reasons import Explainer, in_user_units
+from pustream.detector.verdict import Reason, Verdict, verdict_id
+from pustream.records import FieldFilter, Record, Rejection, Schema
+
+_MOST_REASONS = 3
+_LEAST_WEIGHT = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Wording:
+    """What it takes to put a judgement in the user's terms."""
+
+    schema: Schema
+    explainer: Explainer
+    hidden: FieldFilter
+    every_record: bool
+
+    def reasons(
+        self, records: list[Record], rows: Floats, features: Floats, nearest: Ints
+    ) -> list[list[Reason]]:
+        weights = self.explainer.weights(rows, features, nearest)
+        fields = np.argsort(-weights, axis=1, kind="stable")[:, :_MOST_REASONS]
+        top_weights = np.take_along_axis(weights, fields, axis=1).round(2)
+        typical = np.take_along_axis(self.explainer.typical(nearest), fields, axis=1)
+        return [
+            [
+                self._reason(record, *reason)
+                for rank, reason in enumerate(zip(*ranked, strict=True))
+                if rank == 0 or reason[-1] >= _LEAST_WEIGHT
+            ]
+            for record, *ranked in zip(
+                records, fields.tolist(), typical.tolist(), top_weights.tolist(), strict=True
+            )
+        ]
+
+    def _reason(self, record: Record, index: int, typical: float, weight: float) -> Reason:
+        column = self.schema.columns[index]
+        if self.hidden.covers(column.name):
+            return Reason(column.name, None, None, weight)
+        return Reason(column.name, self.schema.value(record, index), in_user_units(column, typical), weight)
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """The arrays have an entry for each scored record, which is `records[positions[i]]`."""
+
+    records: Sequence[Record]
+    rejected: list[tuple[int, Rejection]]
+    positions: Ints
+    rows: Floats
+    features: Floats
+    nearest: Ints
+    scores: Scores
+    outlier: Bools
+    model: str
+    wording: Wording
+
+    @property
+    def score(self) -> Floats:
+        return self.scores.score
+
+    @property
+    def p_value(self) -> Floats:
+        return self.scores.p_value
+
+    def verdicts(self, source_of: Callable[[int], dict[str, Any]]) -> Iterator[tuple[int, Verdict]]:
+        """The verdicts that the settings ask for, in order, each after its record's position."""
+        flagged = np.flatnonzero(self.outlier)
+        wanted = np.arange(len(self.positions)) if self.wording.every_record else flagged
+        reasons = iter(self._reasons(flagged) if len(flagged) else ())
+        columns = self.positions, self.outlier, self.score.round(6), self.p_value
+        for position, outlier, score, p_value in zip(
+            *(column[wanted].tolist() for column in columns), strict=True
+        ):
+            source, record = source_of(position), self.wording.hidden.apply(self.records[position])
+            why = next(reasons) if outlier else []
+            yield (
+                position,
+                Verdict(verdict_id(source), outlier, score, p_value, why, self.model, source, record),
+            )
+
+    def _reasons(self, flagged: Ints) -> list[list[Reason]]:
+        records = [self.records[position] for position in self.positions[flagged].tolist()]
+        return self.wording.reasons(
+            records, self.rows[flagged], self.features[flagged], self.nearest[flagged]
+        )

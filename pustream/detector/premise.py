@@ -1,0 +1,37 @@
+"""Tests of what PU learning assumes: that the window is the inliers' own mix, plus outliers.
+
+Each takes values that are higher the more a record is like the window and unlike the inliers.
+"""
+
+import numpy as np
+
+from pustream.arrays import Floats
+
+_TAIL_SHARES = np.array([0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25])
+_SIGNIFICANT = 2.5
+
+
+def comes_in_runs(window: Floats) -> bool:
+    """Whether neighbours in time are alike. What fills the window is then a passing run, not an excess."""
+    offsets = window - window.mean()
+    return bool(offsets[1:] @ offsets[:-1] > 0.5 * (offsets @ offsets))
+
+
+def lacks_inliers(inliers: Floats, window: Floats) -> bool:
+    """Whether part of normal traffic is absent. Outliers, however many, thin all parts of it equally."""
+    low, high = np.quantile(inliers, [0.2, 0.8])
+
+    def presence(above: float, up_to: float) -> float:
+        shares = [np.mean((above < values) & (values <= up_to)) for values in (window, inliers)]
+        return float(shares[0] / max(shares[1], 0.1))
+
+    return presence(-np.inf, low) < max(0.05, 0.3 * presence(low, high))
+
+
+def has_excess(inliers: Floats, window: Floats) -> bool:
+    """Whether some upper tail holds more of the window than chance would put there (a G-test)."""
+    cuts = np.quantile(inliers, 1 - _TAIL_SHARES)[:, None]
+    counts = np.array([(inliers > cuts).sum(axis=1), (window > cuts).sum(axis=1)])
+    expected = np.outer([len(inliers), len(window)], counts.sum(axis=0)) / (len(inliers) + len(window))
+    g = 2 * (counts * np.log(np.maximum(counts, 1) / np.maximum(expected, 1e-9))).sum(axis=0)
+    return bool(((counts[1] > expected[1]) & (g > _SIGNIFICANT**2)).any())

@@ -1,0 +1,59 @@
+"""Says when a refit is due, and why."""
+
+from pustream.config import RefitSettings
+
+TRIGGERS = ("records", "time", "drift")
+
+_STEADY_RECORDS_PER_REFIT = 10
+_LEAST_FOR_DRIFT = 50
+_RETRY_SECONDS = 2.0
+
+
+class Schedule:
+    """Counts records as they join the window. While nothing drifts, the wait grows with the calm."""
+
+    def __init__(self, settings: RefitSettings) -> None:
+        self._settings = settings
+        self._since_refit = self._since_drift = 0
+        self._drifted = self._out = False
+        self._last_start: float | None = None
+        self._not_before = float("-inf")
+
+    def observe(self, joined: int, drifted: bool) -> None:
+        self._since_refit += joined
+        self._since_drift = 0 if drifted else self._since_drift + joined
+        self._drifted |= drifted
+
+    def start(self, now: float | None) -> str | None:
+        """The trigger of a refit that is due, which then counts as running until `finish`."""
+        if self._last_start is None:
+            self._last_start = now
+        if trigger := self._trigger(now):
+            self._since_refit, self._drifted, self._out, self._last_start = 0, False, True, now
+        return trigger
+
+    def finish(self, now: float | None, *, failed: bool = False) -> None:
+        self._out = False
+        if failed:
+            # The records are still unlearned, so the time trigger must fire again even if no more come.
+            self._since_refit += 1
+            self._not_before = self._not_before if now is None else now + _RETRY_SECONDS
+
+    def _trigger(self, now: float | None) -> str | None:
+        settings = self._settings
+        if not settings.enabled or self._out or not self._since_refit:
+            return None
+        if now is not None and now < self._not_before:
+            return None
+        if self._drifted and self._since_refit >= _LEAST_FOR_DRIFT:
+            return "drift"
+        calm = min(self._since_drift // _STEADY_RECORDS_PER_REFIT, settings.every_records * settings.backoff)
+        if self._since_refit >= max(settings.every_records, calm):
+            return "records"
+        if (
+            now is not None
+            and self._last_start is not None
+            and now - self._last_start >= settings.every_seconds
+        ):
+            return "time"
+        return None

@@ -1,0 +1,28 @@
+"""Builds a detector from the settings, and logs what the user should know of it."""
+
+import logging
+from collections.abc import Collection
+
+from pustream.config import Settings
+from pustream.detector.detector import Detector
+from pustream.errors import InputError
+from pustream.records import load_inliers
+
+log = logging.getLogger(__name__)
+
+
+def load_detector(settings: Settings, hidden: Collection[str] = ()) -> Detector:
+    """`hidden` names fields of the inlier file that the detector must not see."""
+    if settings.inliers.path is None:
+        raise InputError("no inlier file is given: pass --inliers FILE, or set inliers.path")
+    return Detector(load_inliers(settings.inliers.path, settings.fields, hidden), settings)
+
+
+def announce(detector: Detector) -> None:
+    log.info("Loaded %s inliers with %d fields", f"{detector.inliers.count:,}", len(detector.schema.columns))
+    for note in detector.inliers.notes:
+        if not note.used:
+            log.info("Field %r: %s", note.name, note.treatment)
+    log.info("%s", detector.promise)
+    if detector.shortage:
+        log.warning("%s", detector.shortage)

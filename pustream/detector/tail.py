@@ -1,0 +1,48 @@
+"""Puts any measure on one scale, by how seldom inliers reach it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pustream.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Tail:
+    """The sorted values that a sample of inliers gave.
+
+    >>> tail = Tail.of(np.arange(99.0))
+    >>> tail.share(np.array([49.5, 98.0, 500.0]))
+    array([0.5 , 0.02, 0.01])
+    """
+
+    values: Floats
+
+    @classmethod
+    def of(cls, sample: Floats) -> "Tail":
+        return cls(np.sort(sample).astype(float))
+
+    def share(self, values: Floats) -> Floats:
+        """The conformal p-value: the share of the sample, and of this value, that is at least as high."""
+        count = len(self.values)
+        return np.asarray((count - np.searchsorted(self.values, values) + 1) / (count + 1))
+
+    def surprise(self, values: Floats) -> Floats:
+        """Minus the log of `share`, rising smoothly between its steps and on past the last.
+
+        Past the sample it grows as the log of the excess, as it would under a heavy tail.
+        """
+        count = len(self.values)
+        place = np.searchsorted(self.values, values)
+        below, above = self.values[np.maximum(place - 1, 0)], self.values[np.minimum(place, count - 1)]
+        to_next_step = (above - values) / np.where(above > below, above - below, np.inf)
+        excess = np.maximum(values - self.values[-1], 0)
+        return np.asarray(
+            np.log((count + 1) / (count - place + 1 + to_next_step) * (1 + excess / self._spread))
+        )
+
+    @cached_property
+    def _spread(self) -> float:
+        top = self.values[-max(6, len(self.values) // 50) :]
+        return float((top - top[0]).mean() or self.values.std() or 1.0)

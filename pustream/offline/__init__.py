@@ -1,0 +1,1 @@
+"""The detector on files: `replay`, `evaluate` and its report."""

@@ -1,0 +1,41 @@
+"""`pustream replay`: a file in, verdicts out."""
+
+import logging
+import sys
+from contextlib import nullcontext
+from itertools import chain, islice
+from pathlib import Path
+
+from pustream.config import Settings
+from pustream.detector import announce, load_detector
+from pustream.errors import InputError
+from pustream.offline.backtest import Backtest
+from pustream.offline.output import check_output, writing
+from pustream.offline.progress import with_progress
+from pustream.records import FieldFilter, read_records
+
+log = logging.getLogger(__name__)
+
+
+def replay(stream: str, settings: Settings, output: Path | None) -> None:
+    if output:
+        check_output(output, stream, settings.inliers.path)
+    numbered = read_records(stream)
+    first = list(islice(numbered, 1))  # A missing file is found before the output is emptied.
+    detector = load_detector(settings)
+    announce(detector)
+    backtest = Backtest(detector, stream, FieldFilter(settings.output.drop_fields))
+    batches = backtest.run(chain(first, numbered))
+    if output or not sys.stdout.isatty():  # Verdicts on a terminal are their own progress.
+        batches = with_progress(batches, backtest)
+    with writing(output) if output else nullcontext(sys.stdout.buffer) as sink:
+        for batch in batches:
+            sink.write(b"".join(verdict.to_json() + b"\n" for _, verdict in backtest.verdicts(batch)))
+            sink.flush()
+    log.log(
+        logging.WARNING if backtest.rejected or backtest.stale_fields else logging.INFO,
+        "%s",
+        backtest.summary(),
+    )
+    if backtest.rejected and not backtest.scored:
+        raise InputError(f"no record in {stream} could be scored")
