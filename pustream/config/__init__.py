@@ -15,6 +15,21 @@ from pustream.config.detector import (
 from pustream.config.records import FieldSettings, InlierSettings, InputSettings
 from pustream.config.section import Section
 
+__all__ = [
+    "DecisionSettings",
+    "FieldSettings",
+    "InputSettings",
+    "KafkaSettings",
+    "LogSettings",
+    "MetricsSettings",
+    "ModelSettings",
+    "OutputSettings",
+    "RefitSettings",
+    "Settings",
+    "StateSettings",
+    "WorkerSettings",
+]
+
 
 class LogSettings(Section, frozen=True):
     format: Annotated[Literal["text", "json"], Meta(description="How log lines are written.")] = "text"

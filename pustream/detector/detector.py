@@ -124,7 +124,7 @@ class Detector:
         return State(*identity, self._model, self._duals, sample.rows, sample.ids).pack()
 
     def restore(self, snapshot: Snapshot) -> Literal["everything", "window", "nothing"]:
-        """Takes over as much as still fits this new detector. A malformed snapshot raises, and changes nothing."""
+        """Takes over what still fits this new detector. A malformed snapshot raises, and changes nothing."""
         state = State.unpack(snapshot)
         if (rows := state.rows_for(self.schema.columns)) is None:
             log.warning("The fields have changed, so the earlier model and window are not used")

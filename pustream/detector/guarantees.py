@@ -30,9 +30,9 @@ def promise(reference: Reference, settings: DecisionSettings) -> str:
             budget = settings.false_alarm_budget
             low, high = false_alarm_range(count, budget)
             return (
-                f"The false-alarm budget is {percent(budget)}, or {budget * 3600:.3g} false alerts an hour for each "
-                f"record a second. Calibrated on {source}, the real rate will lie between {percent(low)} and "
-                f"{percent(high)} nine times in ten, while normal traffic is like the inliers"
+                f"The false-alarm budget is {percent(budget)}, or {budget * 3600:.3g} false alerts an hour "
+                f"for each record a second. Calibrated on {source}, the real rate will lie between "
+                f"{percent(low)} and {percent(high)} nine times in ten, if normal traffic has not moved"
             )
         case "fdr":
             return (
@@ -54,15 +54,16 @@ def shortage(reference: Reference, inlier_count: int, settings: DecisionSettings
     budget, count = settings.false_alarm_budget, reference.calibration_count
     resolved = budget * (count + 1) >= 1
     if settings.rule == "fdr" and smallest_share(count, settings) > 0.1:
-        return f"With {inlier_count:,} inliers the false-discovery rule finds only floods; add inliers or use a budget"
+        return f"With {inlier_count:,} inliers the false-discovery rule finds only floods; add inliers"
     if settings.rule != "budget" or (resolved and len(reference.held_out)):
         return None
-    problem = f"A budget of {percent(budget)} needs {inliers_needed(budget):,} inliers, but there are {inlier_count:,}"
+    problem = f"needs {inliers_needed(budget):,} inliers, but there are {inlier_count:,}"
     if budget * (MOST_HELD_OUT + 1) < 1:
-        problem = f"A budget of {percent(budget)} is finer than the {MOST_HELD_OUT:,} calibration records can resolve"
+        problem = f"is finer than the {MOST_HELD_OUT:,} calibration records can resolve"
+    outcome = "Only records far beyond every inlier will be flagged"
     if resolved:
-        return f"{problem}; calibrating leave-one-out, which keeps the budget only approximately"
-    return f"{problem}; only records far beyond every inlier will be flagged"
+        outcome = "Calibrating leave-one-out, which keeps the budget approximately"
+    return f"A budget of {percent(budget)} {problem}. {outcome}"
 
 
 def percent(share: float) -> str:

@@ -52,7 +52,7 @@ class _Kind:
 def learn(
     positives: Floats, held_out: Floats, window: Floats, fewest_inliers: int, rng: np.random.Generator
 ) -> Lesson:
-    """`fewest_inliers` is how many must remain to calibrate, if those absent from the window are set aside."""
+    """`fewest_inliers` must remain to calibrate, if those absent from the window are set aside."""
 
     def novelty_alone(finding: str) -> Lesson:
         kind = _Kind.of(positives[:, NOVELTY], window[:, NOVELTY])

@@ -44,5 +44,5 @@ class Model:
 
 
 def g_of(values: Floats, coef: Floats, intercept: float) -> Floats:
-    # Not `@`, which rounds by the size of the batch: that would split a record from its ties among the inliers.
+    # Not `@`, which rounds by the size of the batch and so could part a record from its ties.
     return np.asarray(np.multiply(values, coef, order="C").sum(axis=1) + intercept)

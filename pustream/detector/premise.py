@@ -22,8 +22,8 @@ def lacks_inliers(inliers: Floats, window: Floats) -> bool:
     low, high = np.quantile(inliers, [0.2, 0.8])
 
     def presence(above: float, up_to: float) -> float:
-        shares = [np.mean((above < values) & (values <= up_to)) for values in (window, inliers)]
-        return float(shares[0] / max(shares[1], 0.1))
+        shares = [float(np.mean((above < values) & (values <= up_to))) for values in (window, inliers)]
+        return shares[0] / max(shares[1], 0.1)
 
     return presence(-np.inf, low) < max(0.05, 0.3 * presence(low, high))
 

@@ -68,7 +68,7 @@ class RefitJob:
         start = None
         if self.duals:
             dual = carry_duals(self.duals.values, self.duals.ids, self.ids)
-            start = WarmStart(self.previous.coef.clip(*problem.bounds), self.previous.intercept, dual)
+            start = WarmStart(self.previous.coef, self.previous.intercept, dual)
         fit = solve(problem, self.settings.loss, start, tolerance=_TOLERANCE)
         values = (
             lesson.basis(lesson.held_out)

@@ -1,4 +1,7 @@
-"""The detector's state as plain data. Stored states must open in every later release: see the fixture tests."""
+"""The detector's state as plain data.
+
+The fields of `State`, and of all that it holds, are a stored format that every later release must open.
+"""
 
 from dataclasses import dataclass
 from typing import Any

@@ -37,4 +37,4 @@ def choose_suspects(inliers: Floats, window: Floats, fewest: int, most: int) -> 
     expected_normal = Tail.of(inliers).share(window[order]) * len(window)
     pure_enough = np.flatnonzero(expected_normal <= _INLIER_SHARE * np.arange(1, len(window) + 1))
     count = max(fewest, pure_enough[-1] + 1 if len(pure_enough) else 0)
-    return order[np.linspace(0, count - 1, min(count, most)).round().astype(int)]
+    return order.take(np.linspace(0, count - 1, min(count, most)).round().astype(int))
