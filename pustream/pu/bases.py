@@ -70,6 +70,8 @@ class Gaussian:
 
 def choose_centres(rows: Floats, limit: int | None, rng: np.random.Generator) -> Floats:
     """All the rows, as in the paper, or a uniform sample of `limit` of them if there are more."""
+    if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
+        raise InputError(f"The number of centres must be a whole number of at least 1, not {limit!r}")
     if limit is None or len(rows) <= limit:
         return np.array(rows, float)
     return np.asarray(rows[np.sort(rng.choice(len(rows), limit, replace=False))], float)
@@ -90,3 +92,15 @@ def squared_distances(rows: Floats, centres: Floats) -> Floats:
     squares += (rows**2).sum(axis=1)[:, None]
     squares += (centres**2).sum(axis=1)
     return np.asarray(np.maximum(squares, 0, out=squares))
+
+
+def basis_values(basis: Basis, rows: Floats) -> Floats:
+    """Evaluate any basis, the user's too, and refuse what it cannot have meant."""
+    values = np.asarray(basis(rows), float)
+    if values.ndim != 2 or len(values) != len(rows) or not values.shape[1]:
+        raise InputError(
+            f"A basis must give one row of values for each of {len(rows)} rows, not {values.shape}"
+        )
+    if not np.isfinite(values).all():
+        raise InputError("The basis gave NaN or infinity. Scale the fields, or mend the basis.")
+    return values

@@ -1,89 +1,76 @@
-"""Minimise a sum of hinges with OSQP, until the duality gap is small."""
+"""Minimise a sum of hinges by the method of multipliers, until the duality gap is small.
+
+Each round rounds the kinks off around the slopes found so far, and takes one step on that softened sum,
+which OSQP finds (see `step.py`). When the softened sum is nearly minimal, its slopes become the next
+anchors and the kinks get sharper. The gap is always that of the true problem, over all hinges.
+"""
 
 import numpy as np
-from scipy import sparse
 
 from pustream.arrays import Floats
-from pustream.pu.hinges import HingeSum
+from pustream.pu.hinges import HingeSum, SoftHinges
 from pustream.pu.problem import NotConverged, Solution, WarmStart
-from pustream.pu.qp import RHO, QuadraticProgram
+from pustream.pu.step import find_step
 
-STEPS = 10
+# The width of a rounded kink, in units of g.
+FIRST_SOFTNESS, LEAST_SOFTNESS = 1.0, 1e-7
+SHARPENING = 4.0
 
 
-def minimise_hinges(h: HingeSum, start: WarmStart | None, tolerance: float, max_iterations: int) -> Solution:
-    coef = h.penalty.clip(h.penalty.centre if start is None else start.coef)
-    upper, intercept = h.primal(coef)
-    excess = h.excess(coef, intercept)
-    slopes = (1 + np.sign(excess)) / 2
+def minimise_hinges(
+    hinges: HingeSum, start: WarmStart | None, tolerance: float, max_iterations: int
+) -> Solution:
+    """Here `start.dual` and the solution's `dual` have one slope for each hinge."""
+    penalty = hinges.penalty
+    coef = penalty.clip(penalty.centre if start is None else start.coef)
+    best = _Best(hinges, coef)
+    intercept = best.intercept
+    anchors = (1 + np.sign(hinges.excess(coef, intercept))) / 2
     if start is not None and start.dual is not None:
-        slopes = np.where(np.isnan(start.dual), slopes, start.dual)
-    slopes = h.balance(slopes)
-    best, certificate, lower = (coef, intercept), slopes, h.dual(slopes)
-    iterations, floor, length = 0, 0.3, 2
-    while not upper - lower <= tolerance:
+        anchors = np.where(np.isnan(start.dual), anchors, start.dual)
+    best.offer(coef, anchors)
+    soft = SoftHinges(hinges, anchors, FIRST_SOFTNESS)
+
+    iterations = 0
+    while not best.gap <= tolerance:
         if iterations >= max_iterations:
-            raise NotConverged(f"The duality gap was {upper - lower:.2g} after {iterations} iterations")
-        softness = floor + np.abs(h.excess(coef, intercept))
-        for coef, intercept, slopes in _iterates(h, coef, intercept, slopes, softness, length):  # noqa
-            iterations += STEPS
-            value, b = h.primal(h.penalty.clip(coef))
-            if value < upper:
-                upper, best = value, (h.penalty.clip(coef), b)
-            balanced = h.balance(slopes)
-            if (bound := h.dual(balanced)) > lower:
-                lower, certificate = bound, balanced
-            if upper - lower <= tolerance:
-                break
-        floor, length = max(floor / 3, 1e-3), min(length + 1, 20)
-    return Solution(*best, certificate, upper, max(0.0, upper - lower), iterations)
+            raise NotConverged(f"The duality gap was still {best.gap:.2g} after {iterations} iterations")
+        step = find_step(soft, coef, intercept, max_iterations - iterations)
+        iterations += step.iterations
+        length = soft.line_search(coef, intercept, step.coef, step.intercept)
+        coef, intercept = penalty.clip(coef + length * step.coef), intercept + length * step.intercept
+
+        excess = hinges.excess(coef, intercept)
+        slopes = soft.slopes(excess)
+        gap = best.offer(coef, slopes)
+        # The part of the gap that softness causes, against a guess at what more steps could gain.
+        rounding = float(hinges.weight @ (np.maximum(excess, 0) - slopes * excess))
+        if length == 0:  # OSQP found no descent. Softer kinks make a better conditioned QP.
+            soft = SoftHinges(hinges, slopes, min(soft.softness * SHARPENING, 1 / LEAST_SOFTNESS))
+        elif min(gap, step.promise * (1 - 0.8 * length)) <= 2 * rounding:
+            sharpening = SHARPENING if rounding > tolerance / 4 else 1
+            soft = SoftHinges(hinges, slopes, max(soft.softness / sharpening, LEAST_SOFTNESS))
+    return Solution(best.coef, best.intercept, best.slopes, best.objective, max(0.0, best.gap), iterations)
 
 
-def _iterates(h: HingeSum, coef: Floats, intercept: float, slopes: Floats, softness: Floats, length: int):  # type: ignore
-    p, m, n = h.penalty, len(coef), len(h.row)
-    gain = 1 / h.weight.mean()
-    unit = np.sqrt(RHO * h.weight / softness / gain)
-    rows = h.rows[h.row]
-    stiff = p.ridge + (h.weight / softness) @ rows**2
-    up, lo = np.flatnonzero(np.isfinite(p.upper)), np.flatnonzero(np.isfinite(p.lower))
-    at, sign = np.r_[up, lo], np.r_[np.ones(len(up)), -np.ones(len(lo))]
-    bunit = np.sqrt(RHO * np.sqrt(stiff * p.ridge)[at] / gain)
-    dunit = np.sqrt(p.ridge / gain)
-    eq = sparse.hstack(
-        [
-            sparse.csc_matrix(np.c_[rows, np.ones(n)].T * unit),
-            sparse.csc_matrix((sign * bunit, (at, np.arange(len(at)))), shape=(m + 1, len(at))),
-            sparse.eye(m + 1, m) * dunit,
-        ]
-    )
-    k = n + len(at)
-    scale = 10 / np.sqrt(np.r_[np.full(m, p.ridge), min(p.ridge, 1e-3)] / gain)
-    rhs = np.r_[h.pull, h.mass] * scale
-    cost = (
-        gain
-        * np.r_[
-            -h.excess(p.centre, 0) * unit,
-            sign * (np.r_[p.upper[up], p.lower[lo]] - p.centre[at]) * bunit,
-            np.zeros(m),
-        ]
-    )
-    qp = QuadraticProgram(
-        np.r_[np.zeros(k), np.ones(m)],
-        cost,
-        sparse.vstack([sparse.diags(scale) @ eq, sparse.eye(k, k + m)]),
-        np.r_[rhs, np.zeros(k)],
-        np.r_[rhs, h.weight / unit, np.full(len(at), np.inf)],
-        STEPS,
-    )
-    slopes = np.clip(slopes, 0, 1)
-    d = coef - p.centre
-    push = np.maximum(0, -sign * (h.gradient(slopes) + p.ridge * d)[at])
-    y = -gain * np.r_[d, intercept] / scale
-    qp.start_at(
-        np.r_[h.weight * slopes / unit, push / bunit, p.ridge * d / dunit],
-        np.r_[y, -(cost + eq.T @ (y * scale))[:k]],
-    )
-    for _ in range(length):
-        x, y = qp.advance()
-        theta = -y[: m + 1] * scale / gain
-        yield p.centre + theta[:m], float(theta[m]), x[:n] * unit / h.weight
+class _Best:
+    """The lowest objective and the highest lower bound so far, which may come from different rounds."""
+
+    def __init__(self, hinges: HingeSum, coef: Floats) -> None:
+        self._hinges, self.coef = hinges, coef
+        self.objective, self.intercept = hinges.primal(coef)
+        self.bound, self.slopes = -np.inf, np.zeros_like(hinges.weight)
+
+    @property
+    def gap(self) -> float:
+        return self.objective - self.bound
+
+    def offer(self, coef: Floats, slopes: Floats) -> float:
+        """Keep whichever of the two is an improvement, and return the gap between them."""
+        objective, intercept = self._hinges.primal(coef)
+        if objective < self.objective:
+            self.objective, self.coef, self.intercept = objective, coef, intercept
+        slopes = self._hinges.balance(slopes)
+        if (bound := self._hinges.dual(slopes)) > self.bound:
+            self.bound, self.slopes = bound, slopes
+        return objective - bound

@@ -38,7 +38,7 @@ class KinkedLoss:
 
     def split(self, t: Floats) -> Floats:
         """Share each slope in [0, 1] among the kinks (one row a kink), filling the lowest first."""
-        return np.clip(len(self.kinks) * t - np.arange(len(self.kinks))[:, None], 0, 1)
+        return np.asarray(np.clip(len(self.kinks) * t - np.arange(len(self.kinks))[:, None], 0, 1))
 
 
 Loss = SmoothLoss | KinkedLoss

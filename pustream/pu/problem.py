@@ -6,6 +6,9 @@ import numpy as np
 
 from pustream.arrays import Floats
 from pustream.errors import InputError, PustreamError
+from pustream.pu.penalty import Penalty
+
+BREAKDOWN = "The solver broke down numerically. Scale the fields, or raise the ridge."
 
 
 class NotConverged(PustreamError):
@@ -46,17 +49,19 @@ class Problem:
         check_array("upper", self.upper, (columns,), finite=False)
         if self.weights is not None and (np.min(self.weights) < 0 or np.max(self.weights) == 0):
             raise InputError("weights must not be negative, nor all zero")
-        lower, upper = self.bounds
+        lower, upper = self.penalty.lower, self.penalty.upper
         if not np.all((lower <= upper) & (lower < np.inf) & (upper > -np.inf)):
             raise InputError("lower and upper must leave a finite value for every coefficient")
 
     @property
-    def bounds(self) -> tuple[Floats, Floats]:
-        """`lower` and `upper`, infinite where none was given."""
-        infinite = np.full(len(self.positive_mean), np.inf)
-        return (
-            -infinite if self.lower is None else np.asarray(self.lower, float),
-            infinite if self.upper is None else np.asarray(self.upper, float),
+    def penalty(self) -> Penalty:
+        """The ridge, its centre and the bounds, with the defaults filled in."""
+        plain = Penalty.plain(self.ridge, len(self.positive_mean))
+        return Penalty(
+            self.ridge,
+            plain.centre if self.centre is None else np.asarray(self.centre, float),
+            plain.lower if self.lower is None else np.asarray(self.lower, float),
+            plain.upper if self.upper is None else np.asarray(self.upper, float),
         )
 
 
@@ -84,6 +89,11 @@ class Solution:
     gap: float
     iterations: int
 
+    @property
+    def start(self) -> WarmStart:
+        """A warm start for another problem on the same rows and basis."""
+        return WarmStart(self.coef, self.intercept, self.dual)
+
 
 def check_prior(prior: float) -> None:
     if not 0 < prior < 1:
@@ -97,3 +107,13 @@ def check_array(name: str, values: Floats | None, shape: tuple[int, ...], *, fin
         raise InputError(f"{name} has shape {np.shape(values)}, but should have {shape}")
     if finite and not np.isfinite(values).all():
         raise InputError(f"{name} holds NaN or infinity")
+
+
+def check_samples(**samples: Floats) -> list[Floats]:
+    """The named samples as finite float matrices with the same columns, none of them empty."""
+    arrays = [np.asarray(rows, float) for rows in samples.values()]
+    for name, rows in zip(samples, arrays, strict=True):
+        if rows.ndim != 2 or not rows.size:
+            raise InputError(f"{name} needs rows and columns, but has shape {rows.shape}")
+        check_array(name, rows, (len(rows), arrays[0].shape[1]))
+    return arrays

@@ -12,58 +12,74 @@ import osqp
 from scipy import sparse
 
 from pustream.arrays import Floats
-from pustream.pu.problem import NotConverged
+from pustream.pu.problem import BREAKDOWN, NotConverged
 
-# OSQP's default step. Passing another costs a second factorisation, so callers scale their problem instead.
-RHO = 0.1
-
+STEPS = 2
+_SETTINGS = {
+    "verbose": False,
+    "scaling": 0,
+    "max_iter": STEPS,
+    "alpha": 1.0,  # With rho this well matched, relaxation only overshoots.
+    "adaptive_rho": False,
+    "check_termination": 0,
+    # The box is never empty, and a mistaken verdict of infeasibility would throw the iterate away.
+    "eps_prim_inf": 1e-300,
+    "eps_dual_inf": 1e-300,
+}
+# OSQP's own rho stays at its default, since changing it costs a second factorisation.
+_DEFAULT_RHO, _FREE_RHO, _PINNED_RHO = 0.1, 0.1, 30.0
+_FIRST_FACTOR, _FACTOR_DECAY = 100.0, 0.9
 _ONE_AT_A_TIME = threading.Lock()
 
 
-class QuadraticProgram:
-    """Minimise `x . (curvature * x) / 2 + cost . x` with `lower <= constraints @ x <= upper`.
+def box_qp_iterates(
+    hessian: Floats, cost: Floats, lower: Floats, upper: Floats, start: Floats, multipliers: Floats
+) -> Iterator[Floats]:
+    """Approach the minimum of `x . hessian . x / 2 + cost . x` in a box, yielding every `STEPS` iterations.
 
-    The caller scales the problem, and decides when to stop: OSQP's residuals do not bound the objective.
+    The caller decides when to stop, and scales `x` so that the least curvature is about 1. A non-zero
+    multiplier is a guess that its variable ends at a bound.
+
+    OSQP has one step size, rho, and adapts it by the clock. But a variable at a bound wants a large rho and
+    a free one a small rho, so each constraint row is rescaled instead, by a factor that dies away.
     """
+    size = len(cost)
+    rho, most = np.where(multipliers != 0, _PINNED_RHO, _FREE_RHO), 10 * np.diag(hessian) + _PINNED_RHO
+    scale = np.sqrt(rho / _DEFAULT_RHO)
+    columns, rows = np.tril_indices(size)
+    triangle = sparse.csc_matrix((hessian[rows, columns], rows, np.arange(size + 1).cumsum()))
+    box = sparse.csc_matrix((scale, np.arange(size), np.arange(size + 1)))
+    solver = osqp.OSQP(algebra="builtin")
+    try:
+        with _tamed():
+            solver.setup(triangle, cost, box, lower * scale, upper * scale, **_SETTINGS)
+    except osqp.OSQPException as error:
+        raise NotConverged(BREAKDOWN) from error
 
-    def __init__(
-        self, curvature: Floats, cost: Floats, constraints: Any, lower: Floats, upper: Floats, steps: int
-    ) -> None:
-        self._solver = osqp.OSQP(algebra="builtin")
-        try:
-            with _tamed():
-                self._solver.setup(
-                    sparse.diags(curvature, format="csc"),
-                    cost,
-                    sparse.csc_matrix(constraints),
-                    lower,
-                    upper,
-                    verbose=False,
-                    scaling=0,
-                    adaptive_rho=False,
-                    check_termination=0,
-                    max_iter=steps,
-                    # An infeasibility verdict would throw the iterate away.
-                    eps_prim_inf=1e-300,
-                    eps_dual_inf=1e-300,
-                )
-        except osqp.OSQPException as error:
-            raise NotConverged(f"OSQP could not factorise the problem (error {error})") from error
+    x, factor = start, _FIRST_FACTOR
+    while True:
+        solver.warm_start(x, multipliers / scale)
+        x, scaled = _advance(solver)
+        yield x
+        multipliers = scaled * scale
+        pinned = np.abs(multipliers) > 1e-12 * rho * (1e-3 + np.abs(x))
+        bound = np.where(multipliers > 0, upper, lower)
+        x = np.where(pinned & np.isfinite(bound), bound, np.clip(x, lower, upper))
+        rho = np.clip(np.where(pinned, rho * factor, rho / factor), _FREE_RHO, most)
+        scale, factor = np.sqrt(rho / _DEFAULT_RHO), 1 + (factor - 1) * _FACTOR_DECAY
+        with _tamed():
+            solver.update(Ax=scale, l=lower * scale, u=upper * scale)
 
-    def start_at(self, x: Floats, y: Floats) -> None:
-        self._solver.warm_start(x, y)
 
-    def advance(self) -> tuple[Floats, Floats]:
-        """Take `steps` more iterations, and return the variables and the constraints' multipliers."""
-        while True:
-            with _tamed():
-                result = self._solver.solve(raise_error=False)
-            if result.info.status_val != osqp.SolverStatus.OSQP_SIGINT:
-                break
-            signal.raise_signal(signal.SIGINT)  # It reached another thread, where OSQP's handler took it.
-        if result.info.status_val == osqp.SolverStatus.OSQP_NON_CVX or not np.isfinite(result.x).all():
-            raise NotConverged("OSQP broke down numerically. Bring the basis values to a moderate scale.")
-        return np.array(result.x), np.array(result.y)
+def _advance(solver: Any) -> tuple[Floats, Floats]:
+    with _tamed():
+        result = solver.solve(raise_error=False)
+    if result.info.status_val == osqp.SolverStatus.OSQP_SIGINT:
+        signal.raise_signal(signal.SIGINT)  # It reached another thread, where OSQP's handler took it.
+        return _advance(solver)
+    if result.info.status_val == osqp.SolverStatus.OSQP_NON_CVX or not np.isfinite(result.x).all():
+        raise NotConverged(BREAKDOWN)
+    return np.array(result.x), np.array(result.y)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from pustream.arrays import Floats
+from pustream.pu.least_squares import bounded_least_squares, cholesky
 from pustream.pu.losses import CONVEX_LOSSES, SmoothLoss
 from pustream.pu.penalty import Penalty
 from pustream.pu.problem import NotConverged, Solution, WarmStart
@@ -56,7 +57,7 @@ class SmoothSum:
         )
         hessian = scaled.T @ scaled
         ridge = np.append(np.full(len(self.pull), self.penalty.ridge), 0)
-        return np.asarray(hessian + np.diag(ridge + 1e-13 * np.diag(hessian)))
+        return np.asarray(hessian + np.diag(ridge))
 
 
 def minimise_smooth(
@@ -81,13 +82,10 @@ def _closed_form(problem: SmoothSum) -> Floats:
     """One Newton step, which is exact for a quadratic. Bounds make it bounded least squares."""
     penalty = problem.penalty
     _, gradient = problem.evaluate(np.zeros_like(problem.pull), 0.0)
-    root = linalg.cholesky(problem.curvature(np.full(len(problem.rows), 0.5)))
+    root = cholesky(problem.curvature(np.full(len(problem.rows), 0.5)))
     target = linalg.solve_triangular(root, -gradient, trans="T")
-    if not penalty.bounded:
-        return np.asarray(linalg.solve_triangular(root, target)[:-1])
-    lower, upper = np.append(penalty.lower, -np.inf), np.append(penalty.upper, np.inf)
-    bounds = lower, np.maximum(upper, np.nextafter(lower, np.inf))  # SciPy refuses equal bounds.
-    return penalty.clip(optimize.lsq_linear(root, target, bounds, method="bvls").x[:-1])
+    bounds = np.append(penalty.lower, -np.inf), np.append(penalty.upper, np.inf)
+    return bounded_least_squares(root, target, *bounds)[:-1]
 
 
 def _quasi_newton(problem: SmoothSum, at: Solution, steps: int) -> Solution:
@@ -101,7 +99,7 @@ def _quasi_newton(problem: SmoothSum, at: Solution, steps: int) -> Solution:
         lower, upper = np.append(penalty.lower, -np.inf), np.append(penalty.upper, np.inf)
         bounds = optimize.Bounds((lower - origin) * scale, (upper - origin) * scale)
     else:
-        axes, bounds = linalg.solve_triangular(linalg.cholesky(hessian), np.eye(len(origin))), None
+        axes, bounds = linalg.solve_triangular(cholesky(hessian), np.eye(len(origin))), None
 
     def evaluate(step: Floats) -> tuple[float, Floats]:
         point = origin + axes @ step

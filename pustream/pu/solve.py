@@ -9,12 +9,12 @@ from pustream.errors import InputError
 from pustream.pu.hinges import HingeSum
 from pustream.pu.kinked import minimise_hinges
 from pustream.pu.losses import KinkedLoss, convex_loss
-from pustream.pu.penalty import Penalty
+from pustream.pu.non_negative import solve_non_negative
 from pustream.pu.problem import Problem, Solution, WarmStart, check_array
 from pustream.pu.smooth import SmoothSum, minimise_smooth
 
 TOLERANCE = 1e-5
-MAX_ITERATIONS = 20_000
+MAX_ITERATIONS = 5000
 
 
 def solve(
@@ -22,12 +22,14 @@ def solve(
     loss: str = "double_hinge",
     start: WarmStart | None = None,
     *,
+    non_negative: bool = False,
     tolerance: float = TOLERANCE,
     max_iterations: int = MAX_ITERATIONS,
 ) -> Solution:
     """Return a fit whose objective is within `tolerance` of the optimum, or raise `NotConverged`.
 
     The same arguments give the same answer. `start` changes the work, but not the guarantee.
+    With `non_negative`, a risk below zero earns nothing: the objective is `max(0, risk)` plus the ridge.
 
     >>> unlabeled = np.array([[1.0], [1.0], [1.0], [-1.0]])
     >>> fit = solve(Problem(np.array([1.0]), unlabeled, prior=0.75, ridge=0.01))
@@ -37,12 +39,21 @@ def solve(
     shape = convex_loss(loss)
     if not tolerance > 0:
         raise InputError(f"tolerance must be positive, not {tolerance}")
+    if non_negative:
+        return solve_non_negative(
+            problem,
+            lambda ridge, start, gap: solve(
+                replace(problem, ridge=ridge), loss, start, tolerance=gap, max_iterations=max_iterations
+            ),
+            shape,
+            start,
+            tolerance,
+        )
     rows, weights, group = _merge_equal_rows(problem)
     # The intercept is free, so centring changes nothing but the conditioning.
     mean = weights @ rows
     rows, pull = rows - mean, problem.prior * (problem.positive_mean - mean)
-    centre = np.zeros(len(mean)) if problem.centre is None else np.asarray(problem.centre, float)
-    penalty = Penalty(problem.ridge, centre, *problem.bounds)
+    penalty = problem.penalty
     if start is not None:
         start = _merge_start(start, group, mean)
 
