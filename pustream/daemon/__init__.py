@@ -1,0 +1,1 @@
+"""The long-running worker: Kafka, the loop, the refit process, checkpoints, metrics and health."""

@@ -1,0 +1,90 @@
+"""Turns a batch of Kafka records into the messages owed for it."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+import numpy as np
+
+from pustream.config import OutputSettings, Settings
+from pustream.daemon.broker.errors import Outage
+from pustream.daemon.broker.library import Consumed
+from pustream.daemon.messages import Message, dead_letter, source_of, verdict_message
+from pustream.daemon.metrics import Metrics
+from pustream.detector import Detector
+from pustream.logs import Throttle
+from pustream.records import Record, RegistryUnavailable, Rejection, make_decoder
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Scored:
+    messages: list[Message]
+    rejected: list[tuple[Consumed, Rejection]]
+    scored: int
+    outliers: int
+
+
+class Scorer:
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self._decode = make_decoder(settings.input)
+        self._output_topic, self._dead_letter_topic = (
+            str(settings.kafka.output_topic),
+            settings.kafka.dead_letters,
+        )
+        self._metrics = metrics
+        self._warnings = Throttle(log)
+
+    def score(self, batch: Sequence[Consumed], detector: Detector, output: OutputSettings) -> Scored:
+        """Raises `Outage` while the Schema Registry is away, before the detector has seen anything."""
+        records, origins, rejected = self._decoded(batch)
+        messages: list[Message] = []
+        scored = outliers = 0
+        if records:
+            judgement = detector.judge(records, time.monotonic())
+            scored, outliers = len(judgement.positions), int(judgement.outlier.sum())
+            rejected += [(origins[at], rejection) for at, rejection in judgement.rejected]
+            messages += [
+                verdict_message(self._output_topic, origins[at], verdict, output.drop_headers)
+                for at, verdict in judgement.verdicts(lambda at: source_of(origins[at]))
+            ]
+        messages += [
+            dead_letter(self._dead_letter_topic, origin, rejection, output.drop_headers)
+            for origin, rejection in rejected
+        ]
+        return Scored(messages, rejected, scored, outliers)
+
+    def report(self, batch: Sequence[Consumed], result: Scored) -> None:
+        """Counts and logs a batch once it is delivered, so that one that is read again counts once."""
+        metrics, now = self._metrics, time.monotonic()
+        for origin, rejection in result.rejected:
+            metrics.records_rejected.labels(rejection.reason).inc()
+            where = origin.topic, origin.partition, origin.offset
+            self._warnings.warning(now, "Rejected %s[%d] offset %d: %s", *where, rejection.without_value)
+        metrics.records_scored.inc(result.scored)
+        metrics.outliers.inc(result.outliers)
+        metrics.tombstones.inc(len(batch) - result.scored - len(result.rejected))
+        milliseconds = np.fromiter(map(attrgetter("timestamp"), batch), np.int64, len(batch))
+        metrics.record_latency.observe_all(time.time() - milliseconds[milliseconds > 0] / 1000)
+        metrics.records_consumed.inc(len(batch))
+
+    def close(self) -> None:
+        self._warnings.flush()
+
+    def _decoded(
+        self, batch: Sequence[Consumed]
+    ) -> tuple[list[Record], list[Consumed], list[tuple[Consumed, Rejection]]]:
+        records, origins, rejected, decode = [], [], [], self._decode
+        for origin in batch:
+            if (value := origin.value) is not None:
+                try:
+                    records.append(decode(value))
+                    origins.append(origin)
+                except Rejection as rejection:
+                    rejected.append((origin, rejection.with_traceback(None)))
+                except RegistryUnavailable as error:
+                    raise Outage(str(error)) from None
+        return records, origins, rejected

@@ -1,0 +1,153 @@
+"""Records that are compressed, empty, aborted, unreadable, too large, or waiting on a Schema Registry."""
+
+import io
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import fastavro
+
+from tests.support.ledger import serial_of
+from tests.support.pipeline import FIELDS
+
+OUTLIER = dict.fromkeys(FIELDS, 50.0)
+
+
+def test_reads_every_compression_and_skips_tombstones_and_aborted_records(pipeline):
+    for codec in ("gzip", "snappy", "lz4", "zstd"):
+        pipeline.send(300, producer=pipeline.client.producer(compression_type=codec, linger_ms=200))
+    pipeline.produce(None, key=b"gone")
+    pipeline.flush()
+    producer = pipeline.client.producer(transactional_id=pipeline.group)
+    producer.init_transactions()
+    for finish in (producer.abort_transaction, producer.commit_transaction, producer.abort_transaction):
+        producer.begin_transaction()
+        serials = {pipeline.produce(OUTLIER, producer=producer, partition=0) for _ in range(10)}
+        pipeline.flush(producer)
+        finish()
+        if finish == producer.abort_transaction:
+            pipeline.good -= serials
+
+    worker = pipeline.start()
+    pipeline.assert_nothing_lost()
+    assert worker.metric("tombstones_total") == 1
+    assert worker.metric("records_consumed_total") == 1211
+    worker.wait_until(lambda: len(worker.samples("consumer_lag_records")) == 3)
+    worker.wait_until(lambda: worker.metric("consumer_lag_records") == 0)  # transaction markers are not lag
+
+
+def test_a_dead_letter_has_the_original_bytes_with_reason_and_origin(pipeline):
+    values = [b"\xff\xfe\x00", b'{"load": 1', b"", b'{"load": "high", "queue": 1}', b'{"other": 1}']
+    for value in values:
+        pipeline.produce(value, bad=True, key=b"k", headers=[("trace", b"t")], partition=2, timestamp=1234)
+        pipeline.produce(OUTLIER, partition=2)
+    worker = pipeline.start()
+    pipeline.assert_nothing_lost()
+
+    letters = sorted(pipeline.client.read(pipeline.dead), key=serial_of)
+    assert [(letter.key(), letter.value()) for letter in letters] == [(b"k", value) for value in values]
+    headers = {name: value.decode() for name, value in letters[3].headers()}
+    assert "load" in headers.pop("pustream.error")
+    assert worker.metric("records_rejected_total", reason=headers.pop("pustream.reason")) == 1
+    assert headers == {
+        "trace": "t",
+        "serial": "6",
+        "pustream.topic": pipeline.input,
+        "pustream.partition": "2",
+        "pustream.offset": "6",
+        "pustream.timestamp": "1234",
+    }
+
+
+def test_a_flood_of_bad_records_is_dead_lettered_in_full_and_logged_in_brief(either_mode):
+    for index in range(20_000):
+        either_mode.produce(b"not json %d" % index, bad=True)
+    either_mode.send(100)
+    worker = either_mode.start()
+    either_mode.assert_nothing_lost()
+    assert worker.metric("records_rejected_total") == 20_001
+    assert worker.stop() == 0
+    assert worker.log.count("Rejected") == 10
+    assert "19991 more warnings" in worker.log
+
+
+def test_what_is_too_large_for_its_topic_is_shortened_and_marked(either_mode):
+    pipeline = either_mode
+    for topic in (pipeline.output, pipeline.dead):
+        pipeline.client.delete_topic(topic)
+        pipeline.client.create_topic(topic, 1, {"max.message.bytes": 8000})
+    pipeline.queue(300)
+    large = {pipeline.produce(OUTLIER | {"note": "x" * size}) for size in (900_000, 50_000, 9000)}
+    fits = pipeline.produce(OUTLIER | {"note": "x" * 5000})
+    junk = pipeline.produce(b"y" * 20_000, bad=True)
+    pipeline.send(300)
+    worker = pipeline.start()
+    pipeline.assert_nothing_lost()
+
+    verdicts = {serial_of(m): json.loads(m.value()) for m in pipeline.client.read(pipeline.output)}
+    assert {serial for serial, verdict in verdicts.items() if verdict.get("record_omitted")} == large
+    assert all(verdicts[serial]["reasons"] and not verdicts[serial].get("record") for serial in large)
+    assert len(verdicts[fits]["record"]["note"]) == 5000
+    [letter] = (m for m in pipeline.client.read(pipeline.dead) if serial_of(m) == junk)
+    assert (letter.value(), dict(letter.headers())["pustream.shortened"]) == (b"y" * 1024, b"value")
+    assert worker.metric("messages_shortened_total") == 4
+
+
+def test_huge_headers_give_way_last_and_a_topic_that_takes_nothing_is_fatal(pipeline):
+    pipeline.client.delete_topic(pipeline.output)
+    pipeline.client.create_topic(pipeline.output, 1, {"max.message.bytes": 4000})
+    pipeline.produce(OUTLIER, key=b"k", headers=[("blob", b"z" * 10_000)])
+    worker = pipeline.start()
+    pipeline.drain()
+    [alert] = pipeline.client.read(pipeline.output)
+    assert (alert.key(), alert.headers()) == (None, [("pustream.shortened", b"value,key,headers")])
+
+    pipeline.client.delete_topic(pipeline.output)
+    pipeline.client.create_topic(pipeline.output, 1, {"max.message.bytes": 100})
+    pipeline.send(1)
+    assert worker.wait() == 1
+    assert "raise max.message.bytes" in worker.log
+    assert pipeline.committed() == 1
+
+
+def test_a_registry_outage_is_waited_out_without_leaving_the_group(pipeline):
+    schema = {
+        "type": "record",
+        "name": "Event",
+        "fields": [{"name": name, "type": "double"} for name in FIELDS],
+    }
+    back = threading.Event()
+
+    class Registry(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if back.is_set() else 503)
+            self.end_headers()
+            self.wfile.write(json.dumps({"schema": json.dumps(schema)}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    for _ in range(300):
+        fastavro.schemaless_writer(value := io.BytesIO(), schema, next(pipeline.records))
+        pipeline.produce(b"\0\0\0\0\7" + value.getvalue())
+    pipeline.flush()
+    with HTTPServer(("127.0.0.1", 0), Registry) as registry:
+        threading.Thread(target=registry.serve_forever, daemon=True).start()
+        worker = pipeline.start(
+            {
+                "input.registry_url": f"http://127.0.0.1:{registry.server_port}",
+                "kafka.client.max_poll_interval_ms": 6000,
+            }
+        )
+        members = pipeline.client.members(pipeline.group)
+        worker.wait_for_metric("delivery_failures_total", 6)  # backing off this often outlasts that interval
+        assert worker.metric("delivery_blocked") == 1
+        assert worker.metric("consumer_lag_records") == 300
+        assert worker.get("/healthz")[0] == 200
+        assert pipeline.committed() == 0
+        back.set()
+        assert pipeline.assert_nothing_lost().dead_letters == 0
+        registry.shutdown()
+    assert pipeline.client.members(pipeline.group) == members != set()
+    assert "Schema Registry" in worker.log
+    assert worker.metric("delivery_blocked") == 0

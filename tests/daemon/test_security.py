@@ -1,0 +1,131 @@
+"""Each way of securing a cluster, on a real listener."""
+
+import pytest
+
+from pustream.config.load import load_settings
+from pustream.daemon.preflight import check_kafka
+from pustream.errors import InputError, PustreamError
+from tests.support.broker import LISTENERS, PASSWORD, USER
+from tests.support.certificates import KEY_PASSWORD
+from tests.support.worker import as_flags
+
+
+def secured(broker, listener, **changes):
+    """The right settings for a listener, and then the changes. A file is named within the broker's folder."""
+    protocol = changes.get("security_protocol", LISTENERS[listener])
+    settings = {"bootstrap_servers": broker.addresses[listener], "security_protocol": protocol}
+    if protocol.endswith("SSL"):
+        settings["tls_ca_file"] = "ca.crt"
+    if protocol.startswith("SASL"):
+        settings |= {"sasl_username": USER, "sasl_password": PASSWORD}
+    if listener == "MTLS":
+        settings |= {"tls_cert_file": "client.crt", "tls_key_file": "client.key"}
+        settings["tls_key_password"] = KEY_PASSWORD
+    return {
+        f"kafka.{name}": broker.folder / value if name.endswith("_file") and value else value
+        for name, value in (settings | changes).items()
+    }
+
+
+def check(settings):
+    return check_kafka(load_settings(sets=[flag.removeprefix("--set=") for flag in as_flags(settings)]))
+
+
+@pytest.mark.parametrize(
+    ("listener", "mechanism"),
+    [
+        ("TLS", None),
+        ("MTLS", None),
+        ("SASLTLS", "PLAIN"),
+        ("SASLTLS", "SCRAM-SHA-256"),
+        ("SASLTLS", "SCRAM-SHA-512"),
+    ],
+)
+def test_records_flow_and_secrets_stay_hidden(pipeline, listener, mechanism):
+    settings = secured(pipeline.broker, listener, sasl_mechanism=mechanism) | {"log.level": "debug"}
+    environment = {}
+    if mechanism == "SCRAM-SHA-512":
+        (file := pipeline.folder / "password").write_text(settings.pop("kafka.sasl_password") + "\n")
+        settings["kafka.sasl_password_file"] = file
+        pipeline.settings["kafka.exactly_once"] = True
+    elif mechanism:
+        environment["PUSTREAM_KAFKA_SASL_PASSWORD"] = settings.pop("kafka.sasl_password")
+    checked = pipeline.launch(settings, "check", environment)
+    worker = pipeline.start(settings, environment=environment)
+    pipeline.send(3000)
+    pipeline.assert_nothing_lost()
+    metrics = worker.get("/metrics")[1]
+    assert (worker.stop(), checked.wait()) == (0, 0)
+    for secret in (PASSWORD, KEY_PASSWORD):
+        assert secret not in worker.log + checked.log + metrics
+
+
+def test_wrong_credentials_exit_2_without_showing_them(pipeline):
+    settings = secured(pipeline.broker, "SASLTLS", sasl_password="not-the-password") | {"log.level": "debug"}
+    worker = pipeline.launch(settings)
+    assert worker.wait() == 2
+    assert "Kafka rejected the credentials" in worker.log
+    assert "not-the-password" not in worker.log
+
+
+@pytest.mark.parametrize(
+    ("listener", "changes", "cause"),
+    [
+        ("TLS", {"tls_ca_file": None}, "certificate is not trusted"),
+        ("TLS", {"tls_ca_file": "stranger.crt"}, "certificate is not trusted"),
+        ("TLS", {"tls_ca_file": "absent.crt"}, "cannot load kafka.tls_ca_file .* No such file"),
+        ("TLS", {"security_protocol": "PLAINTEXT"}, "expects TLS"),
+        ("PLAINTEXT", {"security_protocol": "SSL"}, "does not use TLS"),
+        ("PLAINTEXT", {"security_protocol": "SASL_PLAINTEXT"}, "does not use SASL"),
+        ("MTLS", {"tls_cert_file": None, "tls_key_file": None}, "wants a client certificate"),
+        (
+            "MTLS",
+            {"tls_cert_file": "stranger.crt", "tls_key_file": "stranger.key"},
+            "wants a client certificate",
+        ),
+        ("MTLS", {"tls_key_password": None}, "if the key is encrypted"),
+        (
+            "SASLTLS",
+            {"sasl_mechanism": "SCRAM-SHA-512", "sasl_password": "wrong"},
+            "rejected the credentials",
+        ),
+        ("SASL", {"sasl_username": "nobody"}, "rejected the credentials"),
+        ("SASL", {"sasl_mechanism": "SCRAM-SHA-256"}, "does not offer this kafka.sasl_mechanism"),
+        ("SASL", {"sasl_password": None}, "PUSTREAM_KAFKA_SASL_PASSWORD"),
+        ("SASL", {"sasl_password": None, "sasl_password_file": "absent"}, "cannot read the password file"),
+    ],
+)
+def test_each_mistake_is_named(broker, listener, changes, cause):
+    with pytest.raises(InputError, match=cause):
+        check(secured(broker, listener, **changes))
+
+
+def test_a_listener_that_wants_sasl_is_suspected_of_it(broker):
+    settings = secured(broker, "SASL", security_protocol="PLAINTEXT")
+    with pytest.raises(PustreamError, match="If it expects SASL"):
+        check(settings | {"kafka.client.bootstrap_timeout_ms": 2000})
+
+
+def test_the_host_name_is_verified_unless_that_is_turned_off(broker):
+    by_name = {"bootstrap_servers": broker.addresses["TLS"].replace("127.0.0.1", "localhost")}
+    with pytest.raises(InputError, match="Hostname mismatch"):
+        check(secured(broker, "TLS", **by_name))
+    assert "1 broker, SSL" in check(secured(broker, "TLS", tls_verify="certificate", **by_name))[0]
+    with pytest.raises(InputError, match="not trusted"):
+        check(secured(broker, "TLS", tls_verify="certificate", tls_ca_file=None))
+    assert "1 broker, SSL" in check(secured(broker, "TLS", tls_verify="none", tls_ca_file=None))[0]
+
+
+@pytest.mark.parametrize(
+    ("operation", "kind", "cause"),
+    [
+        ("DESCRIBE", "TOPIC", "not allowed to use topics"),
+        ("READ", "GROUP", "not allowed to use the consumer group"),
+        ("WRITE", "TRANSACTIONAL_ID", "not allowed to use transactions"),
+    ],
+)
+def test_a_missing_permission_is_named_at_start(pipeline, operation, kind, cause):
+    with pipeline.client.denied(USER, operation, kind, pipeline.group):
+        worker = pipeline.launch(secured(pipeline.broker, "SASL", exactly_once=True))
+        assert worker.wait() == 2
+    assert cause in worker.log

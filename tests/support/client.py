@@ -1,0 +1,130 @@
+"""The tests' own view of Kafka, through librdkafka, so that kafka-python does not mark its own work."""
+
+import socket
+import uuid
+from contextlib import closing, contextmanager
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+    admin,
+)
+
+from tests.support.waiting import wait_until
+
+
+class Client:
+    def __init__(self, servers):
+        self._servers = servers
+        self._config = {"bootstrap.servers": servers, "log_level": 0, "reconnect.backoff.max.ms": 500}
+
+    def producer(self, **config):
+        """Keywords are librdkafka's settings, with underscores for dots."""
+        defaults = {"enable.idempotence": True, "linger.ms": 5, "message.max.bytes": 50 << 20}
+        return Producer(self._config | defaults | {name.replace("_", "."): v for name, v in config.items()})
+
+    @contextmanager
+    def admin(self):
+        client = admin.AdminClient(self._config)  # its futures fail once it is collected
+        yield client
+
+    def answers(self):
+        try:
+            socket.create_connection(self._servers.split(":"), 1).close()
+            with self.admin() as client:
+                return bool(client.list_topics(timeout=1).brokers)
+        except (OSError, KafkaException):
+            return False
+
+    def topics(self):
+        """Each topic's number of partitions."""
+        with self.admin() as client:
+            return {
+                name: len(topic.partitions) for name, topic in client.list_topics(timeout=60).topics.items()
+            }
+
+    def create_topic(self, name, partitions=1, config=None):
+        with self.admin() as client:
+            client.create_topics([admin.NewTopic(name, partitions, 1, config=config or {})])[name].result()
+        wait_until(lambda: name in self.topics())
+
+    def delete_topic(self, name):
+        with self.admin() as client:
+            client.delete_topics([name])[name].result()
+        wait_until(lambda: name not in self.topics())
+
+    def add_partitions(self, name, total):
+        with self.admin() as client:
+            client.create_partitions([admin.NewPartitions(name, total)])[name].result()
+        wait_until(lambda: self.topics()[name] == total)
+
+    def delete_records(self, topic, partition, before):
+        with self.admin() as client:
+            _results(client.delete_records([TopicPartition(topic, partition, before)]))
+
+    @contextmanager
+    def denied(self, user, operation, kind, name):
+        """For example `denied("scorer", "WRITE", "TOPIC", "alerts")`. Other operations stay allowed."""
+        resource = (admin.ResourceType[kind], name, admin.ResourcePatternType.PREFIXED, f"User:{user}", "*")
+        deny = (*resource, admin.AclOperation[operation], admin.AclPermissionType.DENY)
+        allow = (*resource, admin.AclOperation.ALL, admin.AclPermissionType.ALLOW)
+        with self.admin() as client:
+            _results(client.create_acls([admin.AclBinding(*allow), admin.AclBinding(*deny)]))
+            wait_until(lambda: client.describe_acls(admin.AclBindingFilter(*deny)).result())
+            yield
+            _results(client.delete_acls([admin.AclBindingFilter(*deny)]))
+
+    def committed(self, group):
+        """The group's offsets, by (topic, partition)."""
+
+        def ask():
+            with self.admin() as client:
+                request = client.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
+                return {(p.topic, p.partition): p.offset for p in request[group].result().topic_partitions}
+
+        return _once_loaded(ask)
+
+    def members(self, group):
+        """The group's member ids; none while it rebalances."""
+
+        def ask():
+            with self.admin() as client:
+                found = client.describe_consumer_groups([group])[group].result()
+                return {member.member_id for member in found.members if found.state.name == "STABLE"}
+
+        return _once_loaded(ask)
+
+    def read(self, topic, isolation="read_committed"):
+        """Yields every message that is in the topic now, as a plain consumer sees it."""
+        config = {"group.id": uuid.uuid4().hex, "enable.auto.commit": False, "enable.partition.eof": True}
+        config |= {"isolation.level": isolation, "fetch.wait.max.ms": 20, "fetch.queue.backoff.ms": 20}
+        unfinished = set(range(self.topics()[topic]))
+        with closing(Consumer(self._config | config)) as consumer:
+            consumer.assign([TopicPartition(topic, index, OFFSET_BEGINNING) for index in unfinished])
+            while unfinished:
+                for message in wait_until(lambda: consumer.consume(5000, 0.05), every=0):
+                    if not message.error():
+                        yield message
+                    elif message.error().code() == KafkaError._PARTITION_EOF:
+                        unfinished.discard(message.partition())
+
+
+def _results(futures):
+    return [future.result() for future in futures.values()]
+
+
+def _once_loaded(ask):
+    """The group coordinator refuses questions for a moment after it starts."""
+
+    def attempt():
+        try:
+            return [ask()]
+        except KafkaException:
+            return None
+
+    return wait_until(attempt, what="the group coordinator")[0]
