@@ -8,11 +8,11 @@ from msgspec import Meta
 from pustream.config.section import Secret, Section
 
 
-class InlierSettings(Section):
+class InlierSettings(Section, frozen=True):
     path: Annotated[str | None, Meta(description="The file of known-good records.")] = None
 
 
-class FieldSettings(Section):
+class FieldSettings(Section, frozen=True):
     ignore: Annotated[
         tuple[str, ...], Meta(description="Fields that are not features, by dotted path; `*` is a wildcard.")
     ] = ()
@@ -34,7 +34,7 @@ class FieldSettings(Section):
                     raise ValueError(f"{name!r} is in both fields.{listed_in[name]} and fields.{key}")
 
 
-class InputSettings(Section):
+class InputSettings(Section, frozen=True):
     format: Annotated[
         Literal["json", "avro"] | None,
         Meta(

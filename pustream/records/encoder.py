@@ -15,6 +15,7 @@ from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from pustream.arrays import Floats, Ints
@@ -25,6 +26,8 @@ from pustream.records.record import MAX_DEPTH, Rejection
 from pustream.records.values import to_number
 
 _UNREADABLE = -math.inf  # No boolean or category is read as this.
+_SMALL = (bool, int, type(None))
+_FLOATS = list[float]
 
 
 class _Codes(dict[Any, float]):
@@ -42,9 +45,6 @@ class _Codes(dict[Any, float]):
         if len(self) < 4096 and (len(value) < 200 if type(value) is str else type(value) in _SMALL):
             self[value] = code
         return code
-
-
-_SMALL = (bool, int, type(None))
 
 
 @dataclass
@@ -133,10 +133,20 @@ class Encoder:
                 try:
                     packed.append(pack(*[nan if value is None else value for value in values]))
                 except struct.error:
-                    row = int(at[len(packed)])
-                    packed.append(pack(*map(self._read, repeat(batch), repeat(row), columns, values)))
+                    packed.append(pack(*self._read_numbers(batch, int(at[len(packed)]), columns, values)))
         block = np.frombuffer(b"".join(packed)).reshape(len(nodes), len(keys))
         batch.rows[slice(None) if len(at) == len(batch.rows) else at[:, None], columns] = block
+
+    def _read_numbers(
+        self, batch: _Batch, row: int, columns: list[int], values: Sequence[Any]
+    ) -> list[float]:
+        try:
+            return msgspec.convert(values, _FLOATS, strict=False)  # Some producers quote every number.
+        except (ValueError, OverflowError):
+            return [
+                value if type(value) is float else self._read(batch, row, column, value)
+                for column, value in zip(columns, values, strict=True)
+            ]
 
     def _fill_codes(self, batch: _Batch, column: int, values: list[Any], at: Ints) -> None:
         codes = self._codes[column]

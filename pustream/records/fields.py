@@ -26,11 +26,13 @@ class Column(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class NumberField:
-    """`unit` is text that the inliers put beside each number, and `blanks` their own words for missing."""
+    """`unit` is text that the inliers put beside each number, `blanks` their own words for missing, and
+    `constant` the fraction that they all hold, if they do."""
 
     column: Column
     unit: str = ""
     blanks: frozenset[str] = frozenset()
+    constant: float | None = None
 
     def read(self, value: Any) -> float | None:
         number = to_number(value)

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from fnmatch import translate
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 from pustream.records.lookup import container
 from pustream.records.names import children, loose, stems
 from pustream.records.record import Record
 
 _INDEX = re.compile(r"\[\d+\]")
+
+
+_GAP = r"[\s_.\-\[\]]"
 
 
 class FieldFilter:
@@ -23,8 +26,9 @@ class FieldFilter:
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = tuple(patterns)
-        self._whole_words = _any_of(map(_by_words, self._patterns))
-        self._loose = {loose(pattern) for pattern in self._patterns}
+        self._names = {loose(pattern) for pattern in self._patterns}
+        wildcards = [_expression(pattern) for pattern in self._patterns if "*" in pattern]
+        self._wildcards = re.compile("|".join(wildcards) or "(?!)", re.IGNORECASE | re.DOTALL)
         self._covers = lru_cache(maxsize=16_384)(self._decide)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -36,14 +40,14 @@ class FieldFilter:
         return self._covers(column_name) if len(column_name) < 500 else self._decide(column_name)
 
     def apply(self, record: Record) -> Record:
-        """A copy without the covered fields. A covered array element becomes null, so others keep their place."""
+        """A copy without the covered fields. Array elements become null, so others keep their place."""
         kept: Record = self._without(record, "") if self._patterns else record
         return kept
 
     def _decide(self, name: str) -> bool:
         for path in {name, _INDEX.sub("", name)}:
             for part in (path, *(stem for stem in stems(path[:500]) if path[len(stem)] in ".[")):
-                if loose(part) in self._loose or self._whole_words.match(_by_words(part)):
+                if loose(part) in self._names or self._wildcards.fullmatch(normalize("NFKC", part).strip()):
                     return True
         return False
 
@@ -60,19 +64,31 @@ class FieldFilter:
         return node if isinstance(node, str) and result == inner else result
 
 
-def _by_words(name: str) -> str:
-    """Separators and camelCase humps as single dots, so that `*_id` covers `userId` but not `paid`."""
-    parts = re.split(r"[\s_.\-\[\]]+|(?<=[a-z])(?=[A-Z])", name)
-    return ".".join(loose(part) for part in parts if part)
+def _expression(pattern: str) -> str:
+    """Separators are optional, except beside a star: `*_id` covers `userId` but not `paid`."""
+    first, *middle, last = normalize("NFKC", pattern).strip().split("*")
+    # Atomic groups keep a long name from being tried in every possible way.
+    inner = "".join(f"(?>.*?{_piece(piece, True, True)})" for piece in middle)
+    return f"{_piece(first, False, True)}{inner}.*{_piece(last, True, False)}"
 
 
-def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
-    expressions = []
-    for pattern in patterns:
-        # A star with no separator beside it ignores separators altogether: `*password*` covers `passWord`.
-        pieces = [".".join(piece.split(".")) for piece in pattern.replace("?", "[?]").split("*")]
-        expressions.append(translate("*".join(pieces)))
-    return re.compile("|".join(expressions) or "(?!)")
+def _piece(text: str, after_star: bool, before_star: bool) -> str:
+    letters = re.sub(_GAP, "", text)
+    if not letters:
+        return _boundary(text)
+    before = text[: text.index(letters[0])]
+    after = text[text.rindex(letters[-1]) + 1 :]
+    return (
+        (_boundary(before) if after_star else f"{_GAP}*+")
+        + f"{_GAP}*+".join(map(re.escape, letters))
+        + (_boundary(after) if before_star else f"{_GAP}*+")
+    )
+
+
+def _boundary(gap: str) -> str:
+    if not gap or set(gap) & set(".[]"):
+        return re.escape(gap)
+    return f"(?:{_GAP}|(?-i:(?<=[a-z0-9])(?=[A-Z])))"
 
 
 def pop_field(record: Record, name: str) -> tuple[Any, Record]:
@@ -84,7 +100,10 @@ def pop_field(record: Record, name: str) -> tuple[Any, Record]:
     if isinstance(record, dict) and name in record:
         rest = record.copy()
         return rest.pop(name), rest
-    return _pop(record, "", _loose(name))
+    try:
+        return _pop(record, "", _loose(name))
+    except KeyError:
+        raise KeyError(name) from None
 
 
 _loose = lru_cache(maxsize=16_384)(loose)

@@ -107,6 +107,10 @@ def _learn(
     if not records:
         cause = f"; {unit} {sample.bad[0][0]}: {sample.bad[0][1]}" if sample.bad else ""
         raise InputError(f"There are no records in {source}{cause}")
+    if sample.count == 1 and not sample.bad and unit == "line":
+        raise InputError(
+            f"There is only one record in {source}. JSON needs an object a line, or an array of objects."
+        )
     for name in hidden:
         for index, record in enumerate(records):
             with suppress(KeyError):

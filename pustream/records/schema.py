@@ -8,11 +8,12 @@ import numpy as np
 
 from pustream.arrays import Floats, Ints
 from pustream.records.encoder import Encoder
-from pustream.records.fields import Field
+from pustream.records.fields import Field, NumberField
 from pustream.records.lookup import Lookup
 from pustream.records.record import Record, Rejection, quote
 
 LARGEST = 1e150  # Its square is still finite.
+_FLOAT32_ERROR = 2**-23
 _CHUNK = 512  # Records are passed over several times, so they should stay in the CPU's cache.
 
 
@@ -41,6 +42,11 @@ class Schema:
         self.unused, self.optional = frozenset(unused), frozenset(optional)
         self._lookup = Lookup([column.name for column in self.columns], arrays, unused)
         self._encoder = Encoder(fields, self._lookup)
+        self._constants = [
+            (index, field.constant)
+            for index, field in enumerate(fields)
+            if isinstance(field, NumberField) and field.constant is not None
+        ]
         self._expected = ", ".join(quote(column.name) for column in self.columns[:3])
         self._expected += ", ..." if len(self.columns) > 3 else ""
 
@@ -56,6 +62,9 @@ class Schema:
             faults = self._encoder.fill(rows[start : start + _CHUNK], records[start : start + _CHUNK])
             rejected.update((start + row, fault) for row, fault in faults.items())
         rows.clip(-LARGEST, LARGEST, out=rows)
+        for column, constant in self._constants:
+            # 0.1 comes back from a float32 as 0.10000000149, and that is no change.
+            rows[np.abs(rows[:, column] - constant) < _FLOAT32_ERROR * abs(constant), column] = constant
         suspects = np.flatnonzero(np.isnan(rows[:, 0]))
         for row in suspects[np.isnan(rows[suspects]).all(axis=1)].tolist():
             if row not in rejected and not self._names_a_field(records[row]):

@@ -63,6 +63,7 @@ def _signed(text: str) -> str:
 
 
 def _digits(text: str) -> str | None:
+    """The text as `float` takes it, if it is a number with just one reading."""
     if _PLAIN.fullmatch(text) or _PLAIN.fullmatch(text := _signed(text)):
         return text
     found = set(readings(text).values())
@@ -112,7 +113,7 @@ def to_key(value: Any) -> str | None:
     if isinstance(value, float):
         return None if math.isnan(value) else to_key(int(value)) if value.is_integer() else str(float(value))
     if isinstance(value, str):
-        return _text_key(unpacked(value.strip()))
+        return _text_key(unpacked(value.strip().rstrip("\0")))  # Fixed-width exports pad with NUL.
     try:
         value = plain(value)
     except Rejection:

@@ -1,17 +1,25 @@
 """Avro in the Confluent wire format -> a record."""
 
 import io
-import json
 import time
 from pathlib import Path
-from typing import Any
 
 import fastavro
 
 from pustream.config.records import InputSettings
 from pustream.errors import InputError
+from pustream.records.decoders.avro_schema import AvroSchema
 from pustream.records.decoders.registry import Registry
-from pustream.records.record import MAX_BYTES, MAX_VALUES, Record, Rejection, check_shape, plain, too_long
+from pustream.records.record import (
+    MAX_BYTES,
+    MAX_VALUES,
+    Record,
+    Rejection,
+    check_shape,
+    plain,
+    too_deep,
+    too_long,
+)
 
 _HEADER = 5  # A zero byte, then the schema's id.
 _MOST_SCHEMAS = 1000
@@ -25,7 +33,7 @@ class AvroDecoder:
     def __init__(self, settings: InputSettings) -> None:
         self._file_schema = _load(settings.avro_schema) if settings.avro_schema else None
         self._registry = Registry(settings) if settings.registry_url else None
-        self._schemas: dict[int, Any] = {}
+        self._schemas: dict[int, AvroSchema] = {}
         self._refused: dict[int, tuple[float, str]] = {}
 
     def __call__(self, data: bytes) -> Record:
@@ -40,11 +48,14 @@ class AvroDecoder:
             writer, reader = self._writer(self._registry, schema_id), self._file_schema
             origin = f"schema {schema_id}"
         else:
+            assert self._file_schema
             writer, reader, origin = self._file_schema, None, "the schema in input.avro_schema"
         body = io.BytesIO(data)
         body.seek(_HEADER)
         try:
-            value = fastavro.schemaless_reader(body, writer, reader)
+            value = writer.read(body, reader)
+        except RecursionError:
+            raise too_deep() from None
         except fastavro.read.SchemaResolutionError:
             raise Rejection("unknown_schema", f"{origin} cannot be read as input.avro_schema") from None
         except UnicodeDecodeError:
@@ -60,7 +71,7 @@ class AvroDecoder:
             check_shape(record)
         return record
 
-    def _writer(self, registry: Registry, schema_id: int) -> Any:
+    def _writer(self, registry: Registry, schema_id: int) -> AvroSchema:
         if schema_id in self._schemas:
             return self._schemas[schema_id]
         until, cause = self._refused.get(schema_id, (0.0, ""))
@@ -77,18 +88,17 @@ class AvroDecoder:
         return self._schemas[schema_id]
 
 
-def _parse(schema_id: int, texts: list[str]) -> Any:
-    named: dict[str, Any] = {}
+def _parse(schema_id: int, texts: list[str]) -> AvroSchema:
     try:
-        return [fastavro.parse_schema(json.loads(text), named) for text in texts][-1]
-    except Exception:
-        raise Rejection("unknown_schema", f"schema {schema_id} in the registry is not valid Avro") from None
+        return AvroSchema(texts)
+    except ValueError as error:
+        raise Rejection("unknown_schema", f"schema {schema_id} in the registry {error}") from None
 
 
-def _load(path: str) -> Any:
+def _load(path: str) -> AvroSchema:
     try:
-        return fastavro.parse_schema(json.loads(Path(path).expanduser().read_bytes()))
+        return AvroSchema([Path(path).expanduser().read_bytes()])
     except OSError as error:
         raise InputError(f"Cannot read input.avro_schema {path}: {error.strerror}") from error
-    except Exception as error:
-        raise InputError(f"input.avro_schema {path} is not a valid Avro schema: {error}") from error
+    except ValueError as error:
+        raise InputError(f"input.avro_schema {path} {error}") from error

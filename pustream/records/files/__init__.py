@@ -68,10 +68,10 @@ def _read_text(lines: Iterator[str], name: str, look_ahead: bool) -> Numbered:
     if _DOCUMENT.match(first):
         return read_json_documents(chain([first], lines), skipped + 1)
     start = [first]
-    is_json = _LINE.match(first) or _JSON_SUFFIXES & set(Path(name.lower()).suffixes[-2:])
+    is_json = bool(_LINE.match(first) or _JSON_SUFFIXES & set(Path(name.lower()).suffixes[-2:]))
     if not is_json:  # The first line of JSON Lines may be the damaged one.
         start.append(next(lines, ""))
-        is_json = re.match(r'\{\s*".*\}\s*$', start[1]) and first.count('"') + first.count(" ") > 0
+        is_json = bool(re.match(r'\{\s*".*\}\s*$', start[1]) and re.search(r"[ :{}]", first))
     if is_json:
         return read_json_lines(chain(start, lines), skipped + 1)
     return read_table(chain(start, lines), skipped + 1, name, look_ahead)

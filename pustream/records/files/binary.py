@@ -96,16 +96,10 @@ def _values(array: np.ndarray) -> list[Any]:
     elif array.dtype.kind == "M":
         array = array.astype(str)
     elif array.dtype.kind == "f":
-        array = _widened(array)
+        with np.errstate(all="ignore"):
+            array = array.astype(float)
     is_plain = array.dtype.kind in "biu" or (array.dtype.kind == "f" and np.isfinite(array).all())
     return list(array.tolist() if is_plain else plain(array.tolist()))
-
-
-def _widened(array: np.ndarray) -> np.ndarray:
-    """A float32's 0.1 as the 0.1 that a CSV or JSON of it says, not 0.10000000149: else a field that is
-    constant among the inliers would seem to have changed."""
-    with np.errstate(all="ignore"):
-        return (array.astype(str) if array.dtype.itemsize < 8 else array).astype(float)
 
 
 def read_parquet(stream: IO[bytes], name: str) -> Numbered:
@@ -126,15 +120,12 @@ def read_parquet(stream: IO[bytes], name: str) -> Numbered:
 
 
 def _simplified(batch: Any) -> Any:
-    """Times as text, since Python's cannot hold all of Arrow's, and float32 as in `_widened`."""
+    """Times as text, since Python's own types cannot hold all of Arrow's."""
     import pyarrow
 
     for index, column in enumerate(batch.columns):
         if pyarrow.types.is_timestamp(column.type) or pyarrow.types.is_date(column.type):
-            column = column.cast(pyarrow.string())
-        elif pyarrow.types.is_float32(column.type):
-            column = column.cast(pyarrow.string()).cast(pyarrow.float64())
-        batch = batch.set_column(index, batch.schema.names[index], column)
+            batch = batch.set_column(index, batch.schema.names[index], column.cast(pyarrow.string()))
     return batch
 
 

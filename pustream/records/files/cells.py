@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 _number = msgspec.json.Decoder(int | float).decode
 _numbers = msgspec.json.Decoder(list[int | float]).decode
+_ROWS_STUDIED = 20
 _MARK_NAMES = {".": "point", ",": "comma"}
 
 
@@ -32,8 +33,12 @@ class Cells:
         # Points need no second look until a semicolon or a comma in a number hints at another custom.
         self._points_are_decimal = separator != ";"
         self._all_numbers = True
+        self._rows = 0
 
     def convert(self, cells: list[str], line: int) -> list[Any]:
+        self._rows += 1
+        if self._rows <= _ROWS_STUDIED:
+            self.learn(cells, line)
         joined = ",".join(cells)
         has_comma = joined.count(",") >= len(cells)
         if has_comma or not self._points_are_decimal:
@@ -46,7 +51,7 @@ class Cells:
                 self._all_numbers = False
         known = self._known
         values = [known[cell] if cell in known else self._plain(cell) for cell in cells]
-        self._all_numbers = line % 64 == 0 or self._all_numbers
+        self._all_numbers = self._rows % 64 == 0  # Now and then, try the quick way again.
         return values
 
     def learn(self, cells: list[str], line: int) -> None:
@@ -62,14 +67,15 @@ class Cells:
         if guess != mark:
             raise InputError(
                 f"{self._source} is ambiguous: {first_cell!r} on line {first_line} was read with a decimal "
-                f"{_MARK_NAMES[guess]}, but {cell.strip()!r} on line {line} has a decimal {_MARK_NAMES[mark]}. "
-                "Export it with decimal points and no thousands separators."
+                f"{_MARK_NAMES[guess]}, but {cell.strip()!r} on line {line} has a decimal "
+                f"{_MARK_NAMES[mark]}. Export it with decimal points and no thousands separators."
             )
         self._marks[column] = mark
         self._points_are_decimal &= mark == "."
 
     def _convert_formatted(self, cells: list[str], line: int) -> list[Any]:
-        self.learn(cells, line)
+        if len(self._marks) < len(cells):
+            self.learn(cells, line)
         known = self._known
         return [
             self._formatted(column, cell, line)
@@ -94,6 +100,8 @@ class Cells:
             digits = found[mark or self._guess(column, cell.strip(), line)]
         else:
             digits = next(iter(found.values()))
+            if "." in found and "," not in cell and " " not in cell:
+                self._marks[column] = "."  # A column with both marks has no thousands points.
         number = int(digits) if digits.lstrip("+-").isdigit() else float(digits)
         return number if math.isfinite(number) else cell.strip()
 
@@ -108,10 +116,8 @@ class Cells:
             else:
                 mark = written if self._separator == ";" else "."
                 if written != ("," if self._separator == ";" else ".") and not self._guesses:
-                    log.warning(
-                        "%s, line %d: a number such as 1%s234 has two readings, and is read with a decimal %s",
-                        self._source, line, written, _MARK_NAMES[mark],
-                    )  # fmt: skip
+                    reading = f"1{written}234 could mean two things; assuming a decimal {_MARK_NAMES[mark]}"
+                    log.warning("%s, line %d: a number such as %s", self._source, line, reading)
             self._guesses[column] = (mark, line, cell)
         return self._guesses[column][0]
 
@@ -130,6 +136,10 @@ class Cells:
                 if text.lower() in TRUTH
                 else unpacked(text)
             )
+            if ("\xa0" in text or "\u202f" in text) and (digits := readings(text).get(".", "")).lstrip(
+                "-"
+            ).isdigit():
+                value = int(digits)
             if isinstance(value, dict | list):
                 return value
         if len(self._known) < 10_000 and len(cell) < 100:

@@ -1,13 +1,12 @@
 """Work out a table's separator and header from its first lines."""
 
 import csv
-import math
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pustream.records.values import readings, to_number
+from pustream.records.files.header import find_header, is_number
 
 # On a tie the earlier wins: commas turn up inside values far more often than the others.
 _SEPARATORS = "\t;|,"
@@ -45,19 +44,22 @@ def detect(lines: Sequence[str], at_end: bool) -> Dialect | None:
     if not filled:
         return Dialect(separator, None, 0, len(lines)) if at_end else None
     width = _usual_width([rows[index] for index in filled])
-    header = _header(rows, filled, width)
-    if header is None:
-        start = next(index for index in filled if len(rows[index]) == width)
-        dialect = Dialect(separator, None, width, start)
+    header = find_header(rows, width)
+    if header:
+        dialect = Dialect(separator, header[1], len(header[1]), header[0] + 1)
     else:
-        names = [""] * (width - len(rows[header])) + rows[header]  # R names no column of row names.
-        dialect = Dialect(separator, names, width, header + 1)
-    numeric = [row for row in rows[dialect.start :] if len(row) == width and any(map(_is_number, row))]
-    named = sum(map(bool, dialect.names or ()))
-    plain_table = named >= max(2 if header == 0 else 3, width - 1) and len(numeric) >= (1 if named > 2 else 3)
-    return (
-        dialect if at_end or plain_table or len(numeric) >= _SURE_AFTER or len(lines) >= _MOST_LINES else None
-    )
+        dialect = Dialect(
+            separator, None, width, next(index for index in filled if len(rows[index]) == width)
+        )
+    numeric = sum(len(row) == width and any(map(is_number, row)) for row in rows[dialect.start :])
+    if at_end or numeric >= _SURE_AFTER or len(lines) >= _MOST_LINES:
+        return dialect
+    if header and len(rows[header[0]]) == width:
+        named = sum(map(bool, header[1]))
+        # Two cells above a number could still be export details, such as "Rows,12".
+        if numeric and named >= max(3 if header[0] else 2, width - 1) and (named > 2 or numeric >= 3):
+            return dialect
+    return None
 
 
 def _separator(lines: Sequence[str]) -> str:
@@ -74,7 +76,7 @@ def _separator(lines: Sequence[str]) -> str:
         if best == "," and "," not in lines[0] and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in below):
             return NO_SEPARATOR  # One named column with decimal commas.
         cells = [line.split() for line in below]
-        if best == NO_SEPARATOR and all(len(row) > 1 and all(map(_is_number, row)) for row in cells):
+        if best == NO_SEPARATOR and all(len(row) > 1 and all(map(is_number, row)) for row in cells):
             return " "  # numpy.savetxt
     return best
 
@@ -86,55 +88,7 @@ def _usual_width(rows: Sequence[list[str]]) -> int:
         votes[len(row)] += position
     widest = max(map(len, rows))
     for row in rows:  # One damaged row does not outvote a header.
-        if len(row) == widest and len(rows) > 2 and all(row) and not any(map(_is_number, row)):
+        if len(row) == widest and len(rows) > 2 and all(row) and not any(map(is_number, row)):
             votes[widest] += len(rows) // 2
             break
     return max(votes, key=lambda width: (votes[width], width))
-
-
-def _header(rows: Sequence[list[str]], filled: Sequence[int], width: int) -> int | None:
-    """The fullest row of names that has only emptier rows above it."""
-    table = [index for index in filled if len(rows[index]) == width]
-    numeric = {column for index in table[1:] for column, cell in enumerate(rows[index]) if _is_number(cell)}
-    best, fullest = None, 0
-    for index in table:
-        row = rows[index]
-        count = len(set(filter(None, row))) + (not row[0])  # A pandas index has no name.
-        after_gap = best is not None and not any(rows[index - 1]) and row != rows[best]
-        if _is_header(row, numeric, index == table[0]):
-            if count > fullest or (count == fullest and after_gap and numeric):
-                best = index
-            if not numeric and 2 * count > width:
-                break  # In a table of text, every row looks like a header.
-        elif best is None and 2 * sum(map(bool, row)) > width > 2:
-            break
-        else:
-            count = sum(map(bool, row))
-        fullest = max(fullest, count)
-    above = table[0] - 1
-    if (
-        best is None
-        and above >= 0
-        and len(rows[above]) == width - 1 > 1
-        and not any(map(_is_number, rows[above]))
-    ):
-        return above
-    if best is None and above >= 0 and rows[above][:1] == ["#"] and len(rows[above]) == width + 1:
-        del rows[above][0]
-        return above
-    return best
-
-
-def _is_header(row: list[str], numeric: set[int], is_first: bool) -> bool:
-    names = row[1:] if not row[0] else row
-    if is_first and len(row) > 1 and names == [str(index) for index in range(len(names))]:
-        return True  # What pandas writes for columns without names.
-    words = {column for column, cell in enumerate(row) if to_number(cell) is None and not readings(cell)}
-    if any(map(_is_number, row)):
-        return is_first and bool(words & numeric)  # Some names are numbers, such as years.
-    return bool(words & numeric) if numeric else bool(words)
-
-
-def _is_number(cell: str) -> bool:
-    number = to_number(cell)
-    return bool(readings(cell)) if number is None else not math.isnan(number)

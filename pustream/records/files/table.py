@@ -20,18 +20,15 @@ Lines = Iterator[tuple[int, str | None]]
 _LOOK_AHEAD_CELLS = 50_000
 _MOST_LINES_IN_A_CELL = 1000
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_CONTROL = re.compile("[\0-\x08\x0e-\x1a]")
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?")
-_TOTALS = frozenset(
-    case(word)
-    for word in ("total", "totals", "grand total", "sum")
-    for case in (str.title, str.upper, str.capitalize, str.lower)
-)
+_TOTALS = frozenset({"Total", "TOTAL", "total", "Totals", "Grand Total", "Grand total", "Sum", "SUM"})
 
 
 def read_table(pieces: Iterator[str], first_line: int, name: str, look_ahead: bool) -> Numbered:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_BYTES))
-    dialect, lines = _find_table(_repaired(whole_lines(pieces, first_line)), name)
-    names, kept = _columns(dialect, name)
+    dialect, header_line, lines = _find_table(_repaired(whole_lines(pieces, first_line)), name)
+    names, kept = _columns(dialect, f"{name}, line {header_line}")
     rows = _rows(lines, dialect)
     cells = Cells(dialect.separator, name)
     if look_ahead:
@@ -68,8 +65,8 @@ def _repaired(lines: Lines) -> Lines:
         yield number, line
 
 
-def _find_table(lines: Lines, name: str) -> tuple[Dialect, Lines]:
-    """The dialect, and the lines below the header."""
+def _find_table(lines: Lines, name: str) -> tuple[Dialect, int, Lines]:
+    """The dialect, the number of the header's line, and the lines below it."""
     groups: list[list[tuple[int, str | None]]] = []
     texts: list[str] = []
     dialect = None
@@ -86,7 +83,7 @@ def _find_table(lines: Lines, name: str) -> tuple[Dialect, Lines]:
                 break
             group.append(more)
             text += more[1] or ""
-        if not groups and (text.count("\0") > 2 or (group and group[0][1] is None)):
+        if not groups and (len(_CONTROL.findall(text)) > 2 or (group and group[0][1] is None)):
             raise InputError(f"Cannot read {name}: it is not CSV, JSON, .npy or Parquet")
         if group:
             groups.append(group)
@@ -95,13 +92,14 @@ def _find_table(lines: Lines, name: str) -> tuple[Dialect, Lines]:
         dialect = detect(texts or [""], at_end=not group)
     if skipped := sum(map(bool, texts[: dialect.start - bool(dialect.names)])):
         log.info("%s: skipped %d line(s) above the table", name, skipped)
-    return dialect, chain(*groups[dialect.start :], lines)
+    header_line = groups[max(0, dialect.start - 1)][0][0] if groups else 1
+    return dialect, header_line, chain(*groups[dialect.start :], lines)
 
 
-def _columns(dialect: Dialect, name: str) -> tuple[list[str] | None, slice]:
+def _columns(dialect: Dialect, place: str) -> tuple[list[str] | None, slice]:
     """The names, and the cells that they go with: not an index before them or empty columns after."""
     if dialect.width > MAX_VALUES:
-        raise InputError(f"{name} has {dialect.width:,} columns, and the limit is {MAX_VALUES:,}")
+        raise InputError(f"{place}: there are {dialect.width:,} columns, and the limit is {MAX_VALUES:,}")
     if dialect.names is None:
         return None, slice(None)
     names = [dialect.names[0].removeprefix("# "), *dialect.names[1:]]
@@ -110,7 +108,7 @@ def _columns(dialect: Dialect, name: str) -> tuple[list[str] | None, slice]:
     names = [each or f"column {index}" for index, each in enumerate(names, 1)][kept]
     for repeated, times in Counter(names).most_common(1):
         if times > 1:
-            raise InputError(f"{name} is ambiguous: its header has {times} columns named {quote(repeated)}")
+            raise InputError(f"{place}: {times} columns are named {quote(repeated)}; rename or remove one")
     return names, kept
 
 

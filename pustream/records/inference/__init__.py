@@ -1,6 +1,5 @@
 """A sample of inliers and the user's overrides -> a schema, and a note on each field."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -58,19 +57,15 @@ def infer(
             field, treatment = choose(seen, count / len(records), kind)
         if field:
             fields.append(field)
-            if 2 * sum(times * (not _is_missing(field, v)) for v, times in seen.common()) < len(records):
+            if seen.mostly_missing(len(records)):
                 optional.append(seen.name)
         notes.append((seen, FieldNote(seen.name, treatment, field is not None)))
     summary = _one_note_an_array(notes)
     if not fields:
-        raise InputError(_nothing_to_use(summary, count))
+        raise InputError(_nothing_to_use(summary))
     arrays = {name: length for name, length in survey.arrays.items() if _is_used(name, fields)}
     unused = [note.name for _, note in notes if not note.used]
     return Schema(fields, arrays, unused, optional), summary
-
-
-def _is_missing(field: Field, value: object) -> bool:
-    return type(value) is not float and math.isnan(field.read(value) or 0)
 
 
 def _is_used(array: str, fields: Sequence[Field]) -> bool:
@@ -109,9 +104,7 @@ def _one_note_an_array(notes: list[tuple[Observed, FieldNote]]) -> tuple[FieldNo
     return tuple(summary)
 
 
-def _nothing_to_use(notes: Sequence[FieldNote], count: int) -> str:
-    if count == 1:
-        return "The inliers are one record. A JSON file needs one object a line, or one array of objects."
+def _nothing_to_use(notes: Sequence[FieldNote]) -> str:
     causes = "; ".join(f"{quote(note.name)}: {note.treatment}" for note in notes[:8]) or "they are empty"
     return (
         f"No field of the inliers can be used ({causes}). List some in fields.numbers or fields.categories."

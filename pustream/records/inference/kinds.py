@@ -1,9 +1,9 @@
 """One field's values -> a number, a boolean, a category, or the reason to leave it out."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pustream.records.fields import BooleanField, CategoryField, Column, Field, 
 from pustream.records.inference.non_features import names_an_id, number_is_no_feature, text_is_no_feature
 from pustream.records.inference.survey import Observed
 from pustream.records.record import plain
+from pustream.records.schema import LARGEST
 from pustream.records.values import TRUTH, YES_NO, to_boolean, to_key, to_number
 
 MAX_LEVELS = 64
@@ -31,11 +32,13 @@ def choose(seen: Observed, thinning: float, kind: Kind | None) -> tuple[Field | 
     if kind == "boolean":
         return BooleanField(Column(name, kind)), "boolean (set in fields.booleans)"
     field, numbers = _as_numbers(name, values)
+    slips = len(values) - len(numbers)
+    numbers = numbers[~np.isnan(numbers)].clip(-LARGEST, LARGEST)
+    if len(numbers) and np.ptp(numbers) == 0 and numbers[0] % 1:
+        field = replace(field, constant=float(numbers[0]))
     if kind == "number":
         return field, "number (set in fields.numbers)"
 
-    slips = len(values) - len(numbers)
-    numbers = numbers[~np.isnan(numbers)]
     numeric = slips <= max(1, _STRAY * len(numbers)) and len(numbers) > 2 * slips
     if slips >= max(3, 0.01 * len(values)) and len(np.unique(numbers)) <= 20:
         numeric = False  # Grades such as 1, 2, 3 and "4+".
@@ -119,5 +122,5 @@ def _level(key: str, value: Any) -> str:
     """The key, unless the user would not recognise it: "007" and true rather than 7 and 1."""
     if type(value) is bool:
         return str(value).lower()
-    is_number = type(value) is str and not math.isnan(to_number(key) or 0) and to_number(key) is not None
+    is_number = type(value) is str and to_number(key) is not None
     return str(plain(value.strip())) if is_number else key

@@ -1,7 +1,7 @@
 """Which fields the inliers have, and the values of each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -21,28 +21,31 @@ class Observed:
     array: str | None = None  # The outermost array that it is an element of; "" for a bare record.
     unusable: str = ""
 
-    def common(self) -> Iterable[tuple[Any, int]]:
-        """Values and how often they occur; all of a plain number's are counted as one."""
-        if set(map(type, self.values)) <= {int, float, bool}:
-            return [(0.0, len(self.values))]
-        try:
-            return Counter(self.values).items()
-        except TypeError:
-            return [(value, 1) for value in self.values]
+    def mostly_missing(self, records: int) -> bool:
+        probe = self.values[:: max(1, len(self.values) // 200)]
+        present = sum(to_key(value) is not None for value in probe) / max(1, len(probe))
+        return 2 * present * len(self.values) < records
 
 
 class Survey:
     def __init__(self, records: Sequence[Record]) -> None:
         self.arrays: dict[str, int] = {}
         found = _values_by_name(records)
-        parents = {stem for name in found for stem in stems(name) if name[len(stem)] in ".["}
+        inside: dict[str, int] = {}  # How many records have an object under each name.
+        for name, values in found.items():
+            for stem in stems(name):
+                if name[len(stem)] in ".[":
+                    inside[stem] = max(inside.get(stem, 0), len(values))
         rare = {name for name, values in found.items() if len(values) < max(2, _RARE * len(records))}
         if len(rare) <= _MOST_RARE or len(records) < 3:
             rare.clear()
         self.fields: list[Observed] = []
         for name, values in found.items():
-            # A name that is null where it is not an object is no field of its own.
-            if name not in rare and not (name in parents and all(to_key(v) is None for v in values)):
+            # What stands in for an absent object, such as null or "unknown", is no field of its own.
+            stands_in = name in inside and (
+                len(values) + inside[name] <= len(records) or all(to_key(value) is None for value in values)
+            )
+            if name not in rare and not stands_in:
                 self.fields += self._expand(name, values, None)
         for parent, many in Counter(
             name.partition(".")[0] if "." in name else "" for name in sorted(rare)
@@ -92,10 +95,15 @@ def _values_by_name(records: Sequence[Record]) -> dict[str, list[Any]]:
     for record in objects:
         for name, value in leaves(record):
             found[name].append(value)
-    for _, group in groupby(sorted(found, key=loose), key=loose):
-        names = sorted(group, key=lambda name: -len(found[name]))
-        if len(names) > 1 and all(sum(n in names for n, _ in leaves(record)) < 2 for record in objects):
-            for other in names[1:]:
-                found[names[0]] += found.pop(other)
+    groups = [list(group) for _, group in groupby(sorted(found, key=loose), key=loose)]
+    respelled = {name: index for index, group in enumerate(groups) if len(group) > 1 for name in group}
+    distinct: set[int] = set()
+    for record in objects if respelled else ():
+        used = Counter(respelled[name] for name, _ in leaves(record) if name in respelled)
+        distinct.update(index for index, times in used.items() if times > 1)
+    for index in set(respelled.values()) - distinct:
+        usual, *others = sorted(groups[index], key=lambda name: -len(found[name]))
+        for other in others:
+            found[usual] += found.pop(other)
     found.pop("", None)
     return found
