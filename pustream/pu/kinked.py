@@ -9,7 +9,7 @@ import numpy as np
 
 from pustream.arrays import Floats
 from pustream.pu.hinges import HingeSum, SoftHinges
-from pustream.pu.problem import NotConverged, Solution, WarmStart
+from pustream.pu.problem import NotConverged, Solution, WarmStart, certified
 from pustream.pu.step import find_step
 
 # The width of a rounded kink, in units of g.
@@ -32,7 +32,7 @@ def minimise_hinges(
     soft = SoftHinges(hinges, anchors, FIRST_SOFTNESS)
 
     iterations = 0
-    while not best.gap <= tolerance:
+    while not certified(best.objective, best.gap, tolerance):
         if iterations >= max_iterations:
             raise NotConverged(f"The duality gap was still {best.gap:.2g} after {iterations} iterations")
         step = find_step(soft, coef, intercept, max_iterations - iterations)

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 
 from pustream.arrays import Floats
 from pustream.pu.losses import Loss
-from pustream.pu.problem import NotConverged, Problem, Solution, WarmStart
+from pustream.pu.problem import NotConverged, Problem, Solution, WarmStart, certified
 
 _LEAST_SHARE = 1e-12
 _MOST_SOLVES = 100
@@ -46,7 +46,7 @@ def solve_non_negative(
         coef, intercept = _zero_risk_between(problem, loss, tight, loose)
         objective = max(0.0, empirical_risk(problem, loss, coef, intercept)) + penalty(coef)
         bounds = [share * (fit.objective - fit.gap) for share, fit in tried]
-        if (gap := objective - max(bounds)) <= tolerance:
+        if certified(objective, gap := objective - max(bounds), tolerance):
             dual, iterations = tried[np.argmax(bounds)][1].dual, sum(fit.iterations for _, fit in tried)
             return Solution(coef, intercept, dual, objective, max(0.0, gap), iterations)
         # Each fit's value is a line in the share. Try where the two lines cross.

@@ -95,6 +95,11 @@ class Solution:
         return WarmStart(self.coef, self.intercept, self.dual)
 
 
+def certified(objective: float, gap: float, tolerance: float) -> bool:
+    """Whether a gap is small enough. Rounding sets a floor when the objective is huge, and NaN never passes."""
+    return gap <= max(tolerance, 1e-10 * abs(objective)) < np.inf
+
+
 def check_prior(prior: float) -> None:
     if not 0 < prior < 1:
         raise InputError(f"prior must lie strictly between 0 and 1, not {prior}")

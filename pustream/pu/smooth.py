@@ -9,7 +9,7 @@ from pustream.arrays import Floats
 from pustream.pu.least_squares import bounded_least_squares, cholesky
 from pustream.pu.losses import CONVEX_LOSSES, SmoothLoss
 from pustream.pu.penalty import Penalty
-from pustream.pu.problem import NotConverged, Solution, WarmStart
+from pustream.pu.problem import NotConverged, Solution, WarmStart, certified
 
 _STEPS_A_ROUND = 40
 
@@ -64,28 +64,39 @@ def minimise_smooth(
     problem: SmoothSum, start: WarmStart | None, tolerance: float, max_iterations: int
 ) -> Solution:
     penalty = problem.penalty
-    coef = penalty.clip(penalty.centre if start is None else start.coef)
-    if problem.loss is CONVEX_LOSSES["squared"]:
-        coef = _closed_form(problem)
-    solution = problem.certify(coef, 0)
-    while not solution.gap <= tolerance:
-        if solution.iterations >= max_iterations:
-            raise NotConverged(
-                f"The duality gap was still {solution.gap:.2g} after {solution.iterations} iterations"
-            )
-        steps = min(_STEPS_A_ROUND, max_iterations - solution.iterations)
-        solution = _quasi_newton(problem, solution, steps)
-    return solution
+    squared = problem.loss is CONVEX_LOSSES["squared"]
+    fit = problem.certify(penalty.clip(penalty.centre if start is None or squared else start.coef), 0)
+    if squared:
+        fit = _newton(problem, fit)
+
+    def done() -> bool:
+        return certified(fit.objective, fit.gap, tolerance)
+
+    while not done():
+        before, left = fit, max_iterations - fit.iterations
+        if left > 0:
+            fit = _quasi_newton(problem, fit, min(_STEPS_A_ROUND, left))
+        # On badly scaled fields the objective stops resolving progress before the gap does.
+        while not done() and fit.iterations < max_iterations:
+            polished = _newton(problem, fit)
+            if not (polished.gap < fit.gap / 2 and polished.objective < fit.objective + tolerance):
+                break
+            fit = polished
+        if not (done() or fit.objective < before.objective or fit.gap < before.gap):
+            raise NotConverged(f"The duality gap was still {fit.gap:.2g} after {fit.iterations} iterations")
+    return fit
 
 
-def _closed_form(problem: SmoothSum) -> Floats:
-    """One Newton step, which is exact for a quadratic. Bounds make it bounded least squares."""
-    penalty = problem.penalty
-    _, gradient = problem.evaluate(np.zeros_like(problem.pull), 0.0)
-    root = cholesky(problem.curvature(np.full(len(problem.rows), 0.5)))
+def _newton(problem: SmoothSum, at: Solution) -> Solution:
+    """One Newton step, within the bounds. For the squared loss, this is the closed form."""
+    penalty, slope = problem.penalty, problem.loss.slope
+    g = problem.rows @ at.coef + at.intercept
+    _, gradient = problem.evaluate(at.coef, at.intercept)
+    root = cholesky(problem.curvature((slope(g + 2**-10) - slope(g - 2**-10)) * 2**9 + 1e-14))
     target = linalg.solve_triangular(root, -gradient, trans="T")
-    bounds = np.append(penalty.lower, -np.inf), np.append(penalty.upper, np.inf)
-    return bounded_least_squares(root, target, *bounds)[:-1]
+    bounds = np.append(penalty.lower - at.coef, -np.inf), np.append(penalty.upper - at.coef, np.inf)
+    step = bounded_least_squares(root, target, *bounds)[:-1]
+    return problem.certify(penalty.clip(at.coef + step), at.iterations + 1)
 
 
 def _quasi_newton(problem: SmoothSum, at: Solution, steps: int) -> Solution:
