@@ -1,0 +1,15 @@
+"""The entry point of `pustream demo`."""
+
+from pustream.demo.stop import Stop
+from pustream.errors import InputError
+
+
+def run_demo(duration: float, bootstrap_servers: str | None, metrics_port: int | None) -> None:
+    """Feeds records for `duration` seconds, or until Ctrl-C, and prints how well the worker did."""
+    if not duration < float("inf"):
+        raise InputError("--duration takes a number of seconds")
+    with Stop() as stop:
+        # Only now, as the libraries take seconds to load and Ctrl-C meanwhile must end cleanly too.
+        from pustream.demo.play import play
+
+        play(duration, bootstrap_servers, metrics_port, stop)
