@@ -7,7 +7,7 @@ from typing import Any
 from unicodedata import normalize
 
 from pustream.records.lookup import container
-from pustream.records.names import children, loose, stems
+from pustream.records.names import children, loose, parents
 from pustream.records.record import Record
 
 _INDEX = re.compile(r"\[\d+\]")
@@ -46,7 +46,7 @@ class FieldFilter:
 
     def _decide(self, name: str) -> bool:
         for path in {name, _INDEX.sub("", name)}:
-            for part in (path, *(stem for stem in stems(path[:500]) if path[len(stem)] in ".[")):
+            for part in (path, *parents(path[:500])):
                 if loose(part) in self._names or self._wildcards.fullmatch(normalize("NFKC", part).strip()):
                     return True
         return False

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pustream.records.names import children, loose, stems
+from pustream.records.names import children, loose, parents, stems
 from pustream.records.record import MAX_DEPTH
 from pustream.records.values import unpacked
 
@@ -32,6 +32,13 @@ def container(value: Any) -> dict[Any, Any] | list[Any] | None:
     return None
 
 
+def _steps(name: str) -> list[str | int]:
+    """The keys and indexes that lead to a column; none if an empty key makes the path unclear."""
+    if "" in name.split("."):
+        return []
+    return [key or int(index) for key, index in re.findall(r"([^.\[\]]+)|\[(\d+)\]", name)]
+
+
 class Lookup:
     """An exact name always matches. A loose one does unless the inliers have two fields spelled so."""
 
@@ -39,12 +46,11 @@ class Lookup:
         self._exact = {name: index for index, name in enumerate(names)}
         spellings = Counter(map(loose, {*names, *unused}))
         self._loose = {key: index for index, key in enumerate(map(loose, names)) if spellings[key] == 1}
-        self._stems = {loose(stem) for stem in {stem for name in names for stem in stems(name)}}
+        self._parents = {parent for name in names for parent in parents(name)}
+        self._stems = set(map(loose, self._parents.union(*map(stems, names))))
         self._arrays = {loose(name): length for name, length in arrays.items()} | dict(arrays)
         self._names = names
-        self._steps = [
-            [key or int(index) for key, index in re.findall(r"([^.\[\]]+)|\[(\d+)\]", name)] for name in names
-        ]
+        self._steps = [_steps(name) for name in names]
         self._remembered = lru_cache(maxsize=4 * len(names) + 4096)(self._resolve)
 
     def target(self, name: str) -> Target:
@@ -52,7 +58,7 @@ class Lookup:
 
     def _resolve(self, name: str) -> Target:
         key = loose(name)
-        column = self._exact.get(name, self._loose.get(key))
+        column = self._exact.get(name, None if name in self._parents else self._loose.get(key))
         length = self._arrays.get(name, self._arrays.get(key))
         return Target(column, key in self._stems and column is None, length)
 

@@ -45,6 +45,11 @@ def stems(name: str) -> list[str]:
     return [name[: match.start()] for match in _SEPARATORS.finditer(name) if match.end() < len(name)]
 
 
+def parents(name: str) -> list[str]:
+    """Every object or array that the path leads through: `a` and `a.b_c` for `a.b_c[0]`."""
+    return [name[: match.start()] for match in re.finditer(r"[.\[]", name)]
+
+
 def words(name: str) -> list[str]:
     """The words of a path's last part.
 

@@ -182,6 +182,8 @@ def test_a_bare_array_of_another_length_is_rejected(save):
         (",city\n0,Oslo\n1,Rome\n", [{"city": "Oslo"}, {"city": "Rome"}]),
         ("a,b\nx,y,\nz,w,\n", [{"a": "x", "b": "y"}, {"a": "z", "b": "w"}]),
         ("a,b\n1,2,3\n1,4,5\n", ["the row has 3 cells, but the table has 2"] * 2),
+        ("Sales, March\na,b\n1,2\n", [{"a": 1, "b": 2}]),
+        ("My report\nx\n1\n", [{"x": 1}]),
         ("a,b\n", []),
         ("", []),
         (npy(np.array([(1, np.nan)], [("a", int), ("b", float)])), [{"a": 1, "b": None}]),

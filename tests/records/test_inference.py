@@ -107,6 +107,7 @@ def test_measurements_stay(name, values):
 @cases(
     ("service", sorted(rng.choice(["http", "dns", "ssh"], N).tolist())),
     ("store_id", rng.integers(1, 9, N)),
+    ("event_id", rng.choice([4624, 4625, 4688], N)),
     ("tenant", [str(uuid.UUID(int=int(i))) for i in rng.integers(0, 3, N)]),
     ("zip", rng.choice(["02134", "10001", "00501"], N)),
     ("page", [f"/page/{i}" for i in rng.zipf(1.4, N)]),

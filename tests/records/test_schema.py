@@ -56,6 +56,11 @@ def test_names_that_differ_only_in_case_stay_apart_if_the_inliers_have_both():
     assert_array_equal(schema.encode([{"P": 9}, {"p": 1, "P": 2}]).rows, [[nan, 9], [1, 2]])
 
 
+def test_a_key_of_separators_alone_is_not_taken_for_its_parent():
+    schema = schema_of([{"price": {"_": 1.5}}] * 3)
+    assert schema.encode([{"price": {"_": 2}}]).rows.tolist() == [[2]]
+
+
 def test_missing_values_are_scored():
     records = [
         {"src_bytes": None},

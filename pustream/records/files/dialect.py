@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pustream.records.files.header import find_header, is_number
+from pustream.records.values import BLANKS
 
 # On a tie the earlier wins: commas turn up inside values far more often than the others.
 _SEPARATORS = "\t;|,"
@@ -40,6 +41,8 @@ def detect(lines: Sequence[str], at_end: bool) -> Dialect | None:
     body = ["" if declared and index == 0 else line for index, line in enumerate(lines)]
     separator = declared[1] if declared else _separator(body)
     rows = [[cell.strip() for cell in split(line, separator)] for line in body]
+    if _starts_with_title(body, rows, separator):
+        rows[0] = []
     filled = [index for index, row in enumerate(rows) if any(row)]
     if not filled:
         return Dialect(separator, None, 0, len(lines)) if at_end else None
@@ -60,6 +63,14 @@ def detect(lines: Sequence[str], at_end: bool) -> Dialect | None:
         if numeric and named >= max(3 if header[0] else 2, width - 1) and (named > 2 or numeric >= 3):
             return dialect
     return None
+
+
+def _starts_with_title(lines: Sequence[str], rows: Sequence[list[str]], separator: str) -> bool:
+    """A title such as "Sales, March" can be as wide as the header below it, but is spaced like prose."""
+    gap = " " if separator == NO_SEPARATOR else separator + " "
+    if len(rows) < 3 or gap not in lines[0] or gap in lines[1] or any(map(is_number, rows[0] + rows[1])):
+        return False
+    return all(cell not in BLANKS for cell in rows[1]) and any(map(is_number, rows[2]))
 
 
 def _separator(lines: Sequence[str]) -> str:

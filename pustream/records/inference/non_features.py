@@ -22,17 +22,16 @@ TEXT = "looks like free text"
 
 _MANY = 64
 
-# Things whose ids never come back, and things whose ids do.
-_FLEETING = (
-    "batch|run|job|load|export|session|request|req|trace|span|correlation|event|message|msg|"
-    "transaction|txn|tx|order|invoice|ticket|row|record"
+# An export may hold a single batch, yet the stream will bring others.
+_FLEETING = "batch|run|job|load|export|session|trace"
+_THINGS = (
+    f"{_FLEETING}|request|req|span|correlation|event|message|msg|transaction|txn|tx|order|invoice|ticket|"
+    "row|record|user|customer|account|device|client|product|item|object|serial|phone|card"
 )
-_LASTING = "user|customer|account|device|client|product|item|object|serial|phone|card"
-_ID_WORD = re.compile(rf"[ug]?u?id|pk|(?:{_FLEETING}|{_LASTING})id")
+_ID_WORD = re.compile(rf"[ug]?u?id|pk|(?:{_THINGS})id")
 _FLEETING_ID = re.compile(rf"(?:.*_)?(?:{_FLEETING})_?(?:uu)?id")
 _SERIAL_NAME = re.compile(
-    rf"(?:(?:.*_)?(?:{_FLEETING}|{_LASTING}|line|sequence|seq)_?)?(?:no|nr|num|number|index|idx|key|ref)|"
-    r"row|serial|line"
+    rf"(?:(?:.*_)?(?:{_THINGS}|line|sequence|seq)_?)?(?:no|nr|num|number|index|idx|key|ref)|row|serial|line"
 )
 _SEQUENCE_WORD = re.compile(r"counter|seq|seqno|sequence|lsn")
 _GROWING_WORD = re.compile(r"cumulative|cum|cumsum|odometer|uptime|offset|index|idx|number|no|counter|seq")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from pustream.records.names import element, leaves, loose, member, stems
+from pustream.records.names import element, leaves, loose, member, parents
 from pustream.records.record import Record
 from pustream.records.values import to_key, to_number, unpacked
 
@@ -33,9 +33,8 @@ class Survey:
         found = _values_by_name(records)
         inside: dict[str, int] = {}  # How many records have an object under each name.
         for name, values in found.items():
-            for stem in stems(name):
-                if name[len(stem)] in ".[":
-                    inside[stem] = max(inside.get(stem, 0), len(values))
+            for parent in parents(name):
+                inside[parent] = max(inside.get(parent, 0), len(values))
         rare = {name for name, values in found.items() if len(values) < max(2, _RARE * len(records))}
         if len(rare) <= _MOST_RARE or len(records) < 3:
             rare.clear()

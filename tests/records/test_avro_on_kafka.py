@@ -1,0 +1,47 @@
+import json
+from itertools import islice
+
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+
+from tests.support.pipeline import FIELDS
+from tests.support.registry import MockRegistry
+
+
+def test_a_registry_outage_is_waited_out(pipeline):
+    def serialized(count, **extra):
+        fields = [{"name": name, "type": "double"} for name in (*FIELDS, *extra)]
+        schema = json.dumps({"type": "record", "name": "Event", "fields": fields})
+        serialize = AvroSerializer(client, schema, conf={"subject.name.strategy.type": "TOPIC"})
+        context = SerializationContext(pipeline.input, MessageField.VALUE)
+        sent.extend(record | extra for record in islice(pipeline.records, count))
+        return [serialize(record, context) for record in sent[-count:]]
+
+    sent = []
+    with MockRegistry("worker:s3cret") as registry:
+        client = SchemaRegistryClient({"url": registry.url, "basic.auth.user.info": "worker:s3cret"})
+        first, evolved = serialized(100), serialized(100, added=1.5)
+        worker = pipeline.start(
+            {"input.registry_url": registry.url, "input.registry_username": "worker"},
+            environment={"PUSTREAM_INPUT_REGISTRY_PASSWORD": "s3cret"},
+        )
+        for value in first:
+            pipeline.produce(value)
+        pipeline.drain()
+
+        registry.outage = 503
+        registry.requests.clear()
+        for value in evolved:
+            pipeline.produce(value)
+        pipeline.flush()
+        worker.wait_until(lambda: len(registry.requests) >= 2)
+        assert pipeline.committed() == len(first)
+
+        registry.outage = None
+        pipeline.assert_nothing_lost()
+
+    assert list(pipeline.client.read(pipeline.dead)) == []
+    assert {json.dumps(verdict["record"]) for verdict in pipeline.verdicts()} == set(map(json.dumps, sent))
+    assert "Schema Registry" in worker.log
+    assert "s3cret" not in worker.log
