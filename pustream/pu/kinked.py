@@ -13,8 +13,11 @@ from pustream.pu.problem import NotConverged, Solution, WarmStart, certified
 from pustream.pu.step import find_step
 
 # The width of a rounded kink, in units of g.
-FIRST_SOFTNESS, LEAST_SOFTNESS = 1.0, 1e-7
-SHARPENING = 4.0
+FIRST_SOFTNESS, LEAST_SOFTNESS = 3.0, 1e-7
+SHARPENING = 2.0
+# A warm start skips the softest rounds, and begins where rounding the kinks costs about this much.
+WARM_ROUNDING = 5e-4
+_SHORT_STEP = 0.3
 
 
 def minimise_hinges(
@@ -25,11 +28,15 @@ def minimise_hinges(
     coef = penalty.clip(penalty.centre if start is None else start.coef)
     best = _Best(hinges, coef)
     intercept = best.intercept
-    anchors = (1 + np.sign(hinges.excess(coef, intercept))) / 2
+    excess = hinges.excess(coef, intercept)
+    slopes = (1 + np.sign(excess)) / 2
     if start is not None and start.dual is not None:
-        anchors = np.where(np.isnan(start.dual), anchors, start.dual)
-    best.offer(coef, anchors)
-    soft = SoftHinges(hinges, anchors, FIRST_SOFTNESS)
+        slopes = np.where(np.isnan(start.dual), slopes, start.dual)
+    best.offer(coef, slopes)
+    if start is None:
+        soft = SoftHinges(hinges, slopes, FIRST_SOFTNESS)
+    else:
+        soft = _resume(hinges, excess, slopes, max(WARM_ROUNDING, tolerance))
 
     iterations = 0
     while not certified(best.objective, best.gap, tolerance):
@@ -45,12 +52,22 @@ def minimise_hinges(
         gap = best.offer(coef, slopes)
         # The part of the gap that softness causes, against a guess at what more steps could gain.
         rounding = float(hinges.weight @ (np.maximum(excess, 0) - slopes * excess))
-        if length == 0:  # OSQP found no descent. Softer kinks make a better conditioned QP.
-            soft = SoftHinges(hinges, slopes, min(soft.softness * SHARPENING, 1 / LEAST_SOFTNESS))
+        if length == 0 or (length < _SHORT_STEP and soft.softness < FIRST_SOFTNESS):
+            # The kinks are too sharp for this far from the optimum.
+            soft = SoftHinges(hinges, soft.anchors, min(4 * soft.softness, 1 / LEAST_SOFTNESS))
         elif min(gap, step.promise * (1 - 0.8 * length)) <= 2 * rounding:
             sharpening = SHARPENING if rounding > tolerance / 4 else 1
             soft = SoftHinges(hinges, slopes, max(soft.softness / sharpening, LEAST_SOFTNESS))
     return Solution(best.coef, best.intercept, best.slopes, best.objective, max(0.0, best.gap), iterations)
+
+
+def _resume(hinges: HingeSum, excess: Floats, slopes: Floats, rounding: float) -> SoftHinges:
+    """Kinks as sharp as a good guess deserves. Only a hinge that sat on its kink keeps its slope as the
+    anchor: the others may now cross either way, so theirs is in the middle."""
+    distance, softness = np.abs(excess), FIRST_SOFTNESS
+    while hinges.weight @ (distance * np.maximum(0, 0.5 - distance / softness)) > rounding:
+        softness /= 1.5
+    return SoftHinges(hinges, np.where((slopes > 0) & (slopes < 1), slopes, 0.5), softness)
 
 
 class _Best:

@@ -15,9 +15,9 @@ from pustream.pu.hinges import SoftHinges
 from pustream.pu.least_squares import cholesky
 from pustream.pu.qp import STEPS, box_qp_iterates
 
-WORKING_SET = 60
+WORKING_SET = 40
 # A step is good enough once it gains all but this share of what the model's best step could.
-SHORTFALL = 0.1
+SHORTFALL = 0.3
 _MOST_ITERATIONS = 400
 
 

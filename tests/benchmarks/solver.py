@@ -21,10 +21,10 @@ WINDOW, INLIERS, CENTRES, SLIDE, GAP = 4000, 5000, 100, 250, 1e-4
 STREAMS = [(20, 0.98, 1e-3), (20, 0.9, 1e-3), (5, 0.7, 1e-2), (5, 0.95, 1e-4)]
 # A cold start is tried with every mix of these, and credited with its best.
 COLD_SETTINGS = {
-    (kinked, "FIRST_SOFTNESS"): (0.3, 1.0, 3.0),
+    (kinked, "FIRST_SOFTNESS"): (1.0, 3.0, 10.0),
     (kinked, "SHARPENING"): (2.0, 4.0),
-    (step, "SHORTFALL"): (0.1, 0.4),
-    (step, "WORKING_SET"): (30, 60),
+    (step, "SHORTFALL"): (0.3, 0.7),
+    (step, "WORKING_SET"): (20, 40),
 }
 
 
