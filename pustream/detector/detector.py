@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from math import log as ln
 from typing import Literal
 
 import msgspec
@@ -16,12 +15,13 @@ from pustream.detector.drift import RateWatch
 from pustream.detector.judgement import Judgement, Wording
 from pustream.detector.model import Model
 from pustream.detector.reasons import Explainer
-from pustream.detector.reference import NOVELTY, REMOTENESS, Reference, inliers_to_resolve
+from pustream.detector.reference import NOVELTY, POINT, Reference, inliers_to_resolve
 from pustream.detector.refit import Duals, Refit, RefitJob
 from pustream.detector.schedule import Schedule
 from pustream.detector.snapshot import Snapshot, State
 from pustream.detector.staleness import Staleness
 from pustream.detector.window import Window
+from pustream.pu import NotConverged, Polynomial
 from pustream.pu.losses import check_loss
 from pustream.records import FieldFilter, Inliers, MissingFieldWatch, Record
 
@@ -42,7 +42,9 @@ class Detector:
         reference = Reference(self.schema.columns, inliers.rows, settings.decision.false_alarm_budget)
         hidden, explainer = FieldFilter(settings.output.drop_fields), Explainer(reference)
         self._reference = reference
-        self._model = Model.before_refits(reference, settings.model.prior or 1.0)
+        if settings.model.basis == "polynomial":  # Refuses too many terms now, not at every refit.
+            Polynomial(settings.model.degree)(reference.positives[:1, POINT])
+        self.model = Model.before_refits(reference, settings.model.prior or 1.0)
         self._duals: Duals | None = None
         self._window = Window(
             settings.window.records,
@@ -62,12 +64,12 @@ class Detector:
 
     @property
     def model_id(self) -> str:
-        return self._model.id
+        return self.model.id
 
     @property
     def prior(self) -> float:
         """The share of inliers in the window, as of the last refit."""
-        return self._model.prior
+        return self.model.prior
 
     @property
     def window_records(self) -> int:
@@ -81,16 +83,16 @@ class Detector:
         """Scores the records, and only then lets them join the window."""
         encoded = self.schema.encode(records)
         features, nearest = self._reference.measure(encoded.rows)
-        scores = self._scores(features)
+        scores = self.model.scores(features)
         flags = self._decision.flags(scores)
         self._missing_fields.observe(records, encoded)
         self._observe(encoded.rows, features, scores, now)
         parts = encoded.rejected, encoded.positions, encoded.rows, features, nearest
-        return Judgement(records, *parts, scores, flags, self._model.id, self._wording)
+        return Judgement(records, *parts, scores, flags, self.model.id, self._wording)
 
     def score(self, rows: Floats) -> Floats:
         """The score of encoded rows, which leaves the detector as it is."""
-        return self._scores(self._reference.measure(rows)[0]).score
+        return self.model.scores(self._reference.measure(rows)[0]).score
 
     def next_refit(self, now: float | None = None) -> RefitJob | None:
         """A job, if one is due. No other is handed out until `adopt` or `refit_failed`."""
@@ -106,22 +108,34 @@ class Detector:
             fewest,
             sample.features,
             sample.ids,
-            self._model,
+            self.model,
             self._duals,
         )
 
     def adopt(self, refit: Refit, now: float | None = None) -> None:
-        self._model, self._duals = refit.model, refit.duals
+        self.model, self._duals = refit.model, refit.duals
         self._schedule.finish(now)
         log.debug("Refit %s found: %s; inlier share %.3f", self.model_id, refit.finding, self.prior)
 
     def refit_failed(self, now: float | None = None) -> None:
         self._schedule.finish(now, failed=True)
 
+    def refit_inline(self) -> bool:
+        """For callers that can wait: runs a refit if one is due, and says whether the model changed."""
+        if not (job := self.next_refit()):
+            return False
+        try:
+            self.adopt(job.run())
+        except NotConverged as error:
+            log.warning("A refit failed, so the last good model stays: %s", error)
+            self.refit_failed()
+            return False
+        return True
+
     def snapshot(self) -> Snapshot:
         sample = self._window.sample()
         identity = self.schema.columns, self._reference.fingerprint, self._model_settings()
-        return State(*identity, self._model, self._duals, sample.rows, sample.ids).pack()
+        return State(*identity, self.model, self._duals, sample.rows, sample.ids).pack()
 
     def restore(self, snapshot: Snapshot) -> Literal["everything", "window", "nothing"]:
         """Takes over what still fits this new detector. A malformed snapshot raises, and changes nothing."""
@@ -135,7 +149,7 @@ class Detector:
         elif not state.model_settings.items() <= self._model_settings().items():
             changed = "model settings"
         else:
-            self._model, self._duals = state.model, state.duals
+            self.model, self._duals = state.model, state.duals
             return "everything"
         log.warning(
             "The %s have changed, so the earlier window is kept and the model is fitted anew", changed
@@ -145,11 +159,6 @@ class Detector:
 
     def _model_settings(self) -> dict[str, object]:
         return msgspec.structs.asdict(self._settings.model) | {"refits": self._settings.refit.enabled}
-
-    def _scores(self, features: Floats) -> Scores:
-        g, tail = self._model.g(features), self._model.calibration
-        remote = features[:, REMOTENESS] > 1
-        return Scores(g, tail.share(-g), tail.surprise(-g) / ln(10), remote, 1 / (len(tail.values) + 1))
 
     def _observe(self, rows: Floats, features: Floats, scores: Scores, now: float | None) -> None:
         self._forecast.observe(len(rows), now)

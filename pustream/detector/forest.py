@@ -7,9 +7,9 @@ import numpy as np
 
 from pustream.arrays import Floats, Ints
 
-_LEAVES = 16  # One bit each in a uint16.
+_LEAVES = 32  # One bit each in a uint32.
 _FULL_VOTE = 4095  # Votes are whole numbers, so their sum is the same in any order.
-_BLOCK = 512
+_BLOCK = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +30,17 @@ class Forest:
         return np.asarray(self.votes(features).sum(axis=0) / (len(self.vote) * _FULL_VOTE))
 
     def votes(self, features: Floats) -> Ints:
-        ruled_out = np.empty((len(self.vote), len(features)), np.uint16)
+        ruled_out = np.empty((len(self.vote), len(features)), np.uint32)
         for start in range(0, len(features), _BLOCK):
             block = slice(start, start + _BLOCK)
             goes_right = np.ascontiguousarray(features[block].T)[self.feature] > self.threshold[..., None]
             ruled_out[:, block] = np.bitwise_or.reduce(goes_right * self.rules_out[..., None], axis=0)
-        leaf = np.bitwise_count(ruled_out & ~(ruled_out + np.uint16(1)))
+        leaf = np.bitwise_count(ruled_out & ~(ruled_out + np.uint32(1)))
         return np.asarray(self.vote.take(leaf + _LEAVES * np.arange(len(self.vote))[:, None]))
 
 
 def grow(
-    inliers: Floats, window: Floats, trees: int, rng: np.random.Generator, sample: int = 2000
+    inliers: Floats, window: Floats, trees: int, rng: np.random.Generator
 ) -> tuple[Forest, Floats, Floats]:
     """A forest, and its values for the inliers and the window from the trees that did not see each."""
     # Only refits need scikit-learn, so the worker does not load it.
@@ -74,7 +74,7 @@ def grow(
 
 def _flatten(tree: Any) -> tuple[Ints, Floats, Ints, Ints]:
     feature, threshold = np.zeros(_LEAVES - 1, np.intp), np.zeros(_LEAVES - 1, np.float32)
-    rules_out, vote = np.zeros(_LEAVES - 1, np.uint16), np.zeros(_LEAVES, np.uint16)
+    rules_out, vote = np.zeros(_LEAVES - 1, np.uint32), np.zeros(_LEAVES, np.uint32)
     left, right, shares = tree.children_left.tolist(), tree.children_right.tolist(), tree.value.ravel()
 
     def place(node: int, first: int) -> int:

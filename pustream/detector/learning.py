@@ -66,6 +66,8 @@ def learn(
     if premise.comes_in_runs(recent[-RECENT:]):
         return novelty_alone("records come in runs")
     if premise.lacks_inliers(inliers, recent[-RECENT:]):
+        if not premise.is_shuffled(window[-RECENT:, POINT]):
+            return novelty_alone("records come in runs")
         # As for a replica whose partitions are keyed by a field: compare with its part of the inliers.
         present, present_held_out = positives[inliers > _PRESENT], held_out[forest(held_out) > _PRESENT]
         if len(present) < max(fewest_inliers, _FEWEST_RECORDS):

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from pustream.arrays import Floats
+from pustream.detector.decision import Scores
 from pustream.detector.evidence import EvidenceBasis
 from pustream.detector.plain import PlainBasis
-from pustream.detector.reference import NOVELTY, Reference
+from pustream.detector.reference import NOVELTY, REMOTENESS, Reference
 from pustream.detector.tail import Tail
 
 
@@ -41,6 +42,11 @@ class Model:
 
     def g(self, features: Floats) -> Floats:
         return g_of(self.basis(features), self.coef, self.intercept)
+
+    def scores(self, features: Floats) -> Scores:
+        g, tail = self.g(features), self.calibration
+        remote = features[:, REMOTENESS] > 1
+        return Scores(g, tail.share(-g), tail.surprise(-g) / np.log(10), remote, 1 / (len(tail.values) + 1))
 
 
 def g_of(values: Floats, coef: Floats, intercept: float) -> Floats:

@@ -1,6 +1,6 @@
 """Tests of what PU learning assumes: that the window is the inliers' own mix, plus outliers.
 
-Each takes values that are higher the more a record is like the window and unlike the inliers.
+Most take values that are higher the more a record is like the window and unlike the inliers.
 """
 
 import numpy as np
@@ -15,6 +15,14 @@ def comes_in_runs(window: Floats) -> bool:
     """Whether neighbours in time are alike. What fills the window is then a passing run, not an excess."""
     offsets = window - window.mean()
     return bool(offsets[1:] @ offsets[:-1] > 0.5 * (offsets @ offsets))
+
+
+def is_shuffled(points: Floats) -> bool:
+    """Whether records that are neighbours in time are about as far apart as any two."""
+    gaps = [
+        np.linalg.norm(points - np.roll(points, lag, axis=0), axis=1).mean() for lag in (1, len(points) // 2)
+    ]
+    return bool(gaps[0] >= 0.8 * gaps[1])
 
 
 def lacks_inliers(inliers: Floats, window: Floats) -> bool:

@@ -6,19 +6,15 @@ import numpy as np
 
 from pustream.arrays import Floats, Ints
 from pustream.config import ModelSettings
-from pustream.detector.evidence import ramps
+from pustream.detector.formulation import Formulation, on_evidence, on_plain_basis
 from pustream.detector.learning import Lesson, learn
 from pustream.detector.model import Model, g_of
+from pustream.detector.plain import PlainBasis
 from pustream.detector.tail import Tail
-from pustream.detector.window import RECENT
-from pustream.pu.carry import carry_duals
-from pustream.pu.problem import Problem, WarmStart
-from pustream.pu.solve import solve
+from pustream.pu import WarmStart, carry_duals, carry_over, estimate_prior, solve
 
-MAX_PRIOR = 0.995  # At 1 the fit is noise.
-_EVIDENCE_RIDGE = 0.15
-_RECENT_WEIGHT = 4.0
-_TOLERANCE = 1e-4
+_MOST_PRIOR = 0.995  # At 1 the fit is noise.
+_GAP = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,55 +54,44 @@ class RefitJob:
     duals: Duals | None
 
     def run(self) -> Refit:
-        """Raises if the QP is not solved to its tolerance."""
-        number = self.previous.number + 1
-        lesson = learn(
-            self.positives, self.held_out, self.window, self.fewest_inliers, np.random.default_rng(number)
-        )
-        prior = self.settings.prior or _estimate_prior(lesson)
-        problem = self._problem(lesson, min(prior, MAX_PRIOR))
-        start = None
-        if self.duals:
-            dual = carry_duals(self.duals.values, self.duals.ids, self.ids)
-            start = WarmStart(self.previous.coef, self.previous.intercept, dual)
-        fit = solve(problem, self.settings.loss, start, tolerance=_TOLERANCE)
-        values = (
-            lesson.basis(lesson.held_out)
-            if len(lesson.held_out)
-            else ramps(lesson.positive_surprises, lesson.positives)
-        )
-        model = Model(
-            number,
-            lesson.basis,
-            fit.coef,
-            fit.intercept,
-            prior,
-            Tail.of(-g_of(values, fit.coef, fit.intercept)),
-        )
-        return Refit(
-            model, Duals(self.ids, fit.dual), lesson.finding, start is not None, fit.iterations, fit.gap
-        )
+        """Raises if the problem is not solved to its tolerance."""
+        formulation, prior, finding = self.formulate()
+        start = self.warm_start(formulation)
+        fit = solve(formulation.problem, self.settings.loss, start, tolerance=_GAP)
+        calibration = Tail.of(-g_of(formulation.calibration, fit.coef, fit.intercept))
+        model = Model(self._number, formulation.basis, fit.coef, fit.intercept, prior, calibration)
+        return Refit(model, Duals(self.ids, fit.dual), finding, start is not None, fit.iterations, fit.gap)
 
-    def _problem(self, lesson: Lesson, prior: float) -> Problem:
-        weights = np.ones(len(self.window))
-        weights[-RECENT:] = _RECENT_WEIGHT
-        return Problem(
-            ramps(_coarse(lesson.positive_surprises), lesson.positives).mean(axis=0),
-            ramps(_coarse(lesson.window_surprises), self.window),
-            prior,
-            self.settings.ridge or _EVIDENCE_RIDGE,
-            weights,
-            lesson.basis.default_coef(),
-            *lesson.basis.bounds(),
+    def formulate(self) -> tuple[Formulation, float, str]:
+        """The problem, the window's share of inliers, and what the window showed."""
+        rng = np.random.default_rng(self._number)
+        lesson = learn(self.positives, self.held_out, self.window, self.fewest_inliers, rng)
+        prior = self.settings.prior or _inlier_share(lesson)
+        capped = min(max(prior, 1 - _MOST_PRIOR), _MOST_PRIOR)
+        if self.settings.basis == "evidence":
+            return on_evidence(lesson, self.window, capped, self.settings), prior, lesson.finding
+        # Cross-validation costs dozens of fits, so it is repeated ever more seldom, and on drift.
+        keeps_choice = self.trigger != "drift" and self._number.bit_count() > 1
+        earlier = (
+            self.previous.basis if keeps_choice and isinstance(self.previous.basis, PlainBasis) else None
         )
+        plain = on_plain_basis(
+            self.positives, self.held_out, self.window, capped, self.settings, earlier, self._number
+        )
+        return plain, prior, lesson.finding
+
+    def warm_start(self, formulation: Formulation) -> WarmStart | None:
+        if self.duals is None:
+            return None
+        dual = carry_duals(self.duals.values, self.duals.ids, self.ids)
+        if self.settings.basis == "gaussian":  # The centres have moved, so the old weights mean nothing.
+            return carry_over(formulation.problem, self.previous.g(self.window), dual)
+        return WarmStart(self.previous.coef, self.previous.intercept, dual)
+
+    @property
+    def _number(self) -> int:
+        return self.previous.number + 1
 
 
-def _coarse(surprises: Floats) -> Floats:
-    """Rounded, most of all where they say least, so that many rows of the QP are equal and merge."""
-    return np.where(surprises < 2, np.floor(surprises) + 0.5, np.round(surprises * 2) / 2)
-
-
-def _estimate_prior(lesson: Lesson) -> float:
-    p, u = lesson.positive_surprises.sum(axis=1), lesson.window_surprises.sum(axis=1)
-    t = np.quantile(p, 0.8)
-    return float(np.clip((u <= t).mean() / (p <= t).mean(), 0.05, 1))
+def _inlier_share(lesson: Lesson) -> float:
+    return estimate_prior(-lesson.positive_surprises.sum(axis=1), -lesson.window_surprises.sum(axis=1)).prior

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 from pustream.detector import Detector, Judgement, Verdict
-from pustream.pu.problem import NotConverged
 from pustream.records import FieldFilter, Record, Rejection
 
 log = logging.getLogger(__name__)
@@ -30,13 +29,14 @@ class Backtest:
         self.detector, self.name, self._hidden = detector, name, hidden
         self.scored = self.flagged = 0
         self.rejected: Counter[str] = Counter()
-        self.refits: list[tuple[int, str, float]] = []  # Records scored before it, trigger, inlier share.
+        self.refits: list[tuple[int, float]] = []  # Records scored before it, and its inlier share.
         self.stale_fields: dict[str, None] = {}
 
     def run(self, numbered: Iterable[tuple[int, Record | Rejection]]) -> Iterator[Batch]:
         readable = self._readable(numbered)
         while batch := list(islice(readable, BATCH)):
-            self._refit_if_due()
+            if self.detector.refit_inline():
+                self.refits.append((self.scored, self.detector.prior))
             lines, records = (list(column) for column in zip(*batch, strict=True))
             judgement = self.detector.judge(records)
             for position, rejection in judgement.rejected:
@@ -76,13 +76,3 @@ class Backtest:
             log.warning("Further rejections are only counted; --set log.level=debug names them all")
         if count > _NAMED_REJECTIONS:
             log.debug("Rejected %s, line %d: %s", self.name, line, rejection.without_value)
-
-    def _refit_if_due(self) -> None:
-        if job := self.detector.next_refit():
-            try:
-                self.detector.adopt(job.run())
-            except NotConverged as error:
-                log.warning("A refit failed, so the last good model stays: %s", error)
-                self.detector.refit_failed()
-            else:
-                self.refits.append((self.scored, job.trigger, self.detector.prior))

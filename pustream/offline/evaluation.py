@@ -1,0 +1,118 @@
+"""A backtest on labelled records, and its results."""
+
+import heapq
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pustream.arrays import Bools, Floats
+from pustream.config import Settings
+from pustream.detector import Verdict
+from pustream.detector.decision import Decision, within_budget
+from pustream.detector.guarantees import percent
+from pustream.errors import InputError
+from pustream.offline.backtest import Backtest, Batch
+from pustream.offline.figures import FLAG_HEADINGS, RANK_HEADINGS, FlagFigures, rank_cells
+from pustream.offline.labels import Labels
+
+BUDGETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05)
+_TOP_ALERTS = 20
+
+Table = list[list[str]]  # The first row is the headings.
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The arrays have an entry for each scored record. `static` is the detector with refits off."""
+
+    backtest: Backtest
+    settings: Settings
+    reading: str
+    labelled: Bools
+    outlier: Bools
+    score: Floats
+    flags: Bools
+    static_score: Floats
+    static_flags: Bools
+    budget_flags: Bools  # A column for each of BUDGETS.
+    top_alerts: list[tuple[int, Verdict]]
+
+    @classmethod
+    def of(
+        cls, batches: Iterable[Batch], backtest: Backtest, labels: Labels, settings: Settings
+    ) -> "Evaluation":
+        static_model, static_decision = backtest.detector.model, Decision(settings.decision)
+        parts, count = [], 0
+        top: list[tuple[int, Verdict]] = []
+        for batch in batches:
+            judgement = batch.judgement
+            static = static_model.scores(judgement.features)
+            by_budget = np.column_stack([within_budget(judgement.scores, budget) for budget in BUDGETS])
+            codes = labels.take(batch.lines)[judgement.positions]
+            parts.append(
+                (
+                    codes,
+                    judgement.score,
+                    judgement.outlier,
+                    static.score,
+                    static_decision.flags(static),
+                    by_budget,
+                )
+            )
+            alerts = [
+                (count + int(np.searchsorted(judgement.positions, position)), verdict)
+                for position, verdict in backtest.verdicts(batch)
+                if verdict.outlier
+            ]
+            top = heapq.nlargest(_TOP_ALERTS, top + alerts, key=lambda alert: alert[1].score)
+            count += len(codes)
+        if not count:
+            raise InputError(f"no record in {backtest.name} could be scored")
+        codes, score, flags, static_score, static_flags, by_budget = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
+        labelled, outlier, reading = labels.meaning(codes)
+        return cls(
+            backtest,
+            settings,
+            reading,
+            labelled,
+            outlier,
+            score,
+            flags,
+            static_score,
+            static_flags,
+            by_budget,
+            top,
+        )
+
+    def facts(self) -> list[str]:
+        labelled, outliers = int(self.labelled.sum()), int(self.outlier.sum())
+        facts = [
+            f"{self.backtest.summary()}.",
+            f"{outliers:,} of the {labelled:,} labelled records are outliers ({self.reading}).",
+        ]
+        if self.backtest.detector.shortage:
+            facts.append(f"{self.backtest.detector.shortage}.")
+        return facts
+
+    def detectors_table(self) -> Table:
+        outlier = self.outlier[self.labelled]
+        runs = ("pustream", self.score, self.flags), ("refits off", self.static_score, self.static_flags)
+        rows = [
+            [
+                name,
+                *FlagFigures.of(outlier, flags[self.labelled]).cells(),
+                *rank_cells(outlier, score[self.labelled]),
+            ]
+            for name, score, flags in runs
+        ]
+        return [["detector", *FLAG_HEADINGS, *RANK_HEADINGS], *rows]
+
+    def budgets_table(self) -> Table:
+        rows = [
+            [percent(budget), *FlagFigures.of(self.outlier[self.labelled], flags).cells()]
+            for budget, flags in zip(BUDGETS, self.budget_flags[self.labelled].T, strict=True)
+        ]
+        return [["budget", *FLAG_HEADINGS], *rows]

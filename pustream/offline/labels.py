@@ -1,0 +1,88 @@
+"""Takes the label off each record before the detector sees it, and works out what the labels mean."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
+
+from pustream.arrays import Bools, Ints
+from pustream.errors import InputError
+from pustream.records import Record, Rejection, pop_field
+from pustream.records.names import leaves, nearest
+from pustream.records.values import to_key
+
+_NORMAL = {"0", "false", "f", "no", "n", "normal", "normal.", "inlier", "benign", "good", "ok", "legitimate"}
+_OUTLIER = {"1", "true", "t", "yes", "y", "outlier", "anomaly", "attack", "fraud"}
+_PATIENCE = 1000
+_MOST_SHOWN = 8
+
+
+class Labels:
+    """Every label that does not mean normal means an outlier. A record without one counts in no figure."""
+
+    def __init__(self, column: str, normal: Collection[str]) -> None:
+        self._column, self._given = column, {_key(value) for value in normal}
+        self._codes: dict[str | None, int] = {None: 0}
+        self._waiting: dict[int, list[int]] = {}
+        self._found = False
+
+    def strip(
+        self, numbered: Iterable[tuple[int, Record | Rejection]]
+    ) -> Iterator[tuple[int, Record | Rejection]]:
+        seen: Record = {}
+        for count, (line, record) in enumerate(numbered, 1):
+            if not isinstance(record, Rejection):
+                seen = record
+                try:
+                    label, record = pop_field(record, self._column)
+                    self._found = True
+                except KeyError:
+                    label = None
+                # A JSON array may hold many records on one line.
+                self._waiting.setdefault(line, []).append(
+                    self._codes.setdefault(_key(label), len(self._codes))
+                )
+            if count == _PATIENCE:
+                self._require_column(seen)
+            yield line, record
+        self._require_column(seen)
+
+    def take(self, lines: list[int]) -> Ints:
+        """The label codes of the next records that `strip` gave out."""
+        codes = []
+        for line in lines:
+            codes.append(self._waiting[line].pop(0))
+            if not self._waiting[line]:
+                del self._waiting[line]
+        return np.array(codes, np.int32)
+
+    def meaning(self, codes: Ints) -> tuple[Bools, Bools, str]:
+        """Which records have a label, which of them are outliers, and that reading in words."""
+        values = [value for value in self._codes if value is not None]
+        if not values:
+            raise InputError(f"no record has a value in the label column '{self._column}'")
+        normal = [value for value in values if value in (self._given or _NORMAL)]
+        if not normal and (self._given or not set(values) <= _OUTLIER):
+            raise InputError(
+                f"cannot tell which labels in '{self._column}' mean normal: they are {_listed(values)}. "
+                "Name them with --normal VALUE"
+            )
+        labelled = codes != 0
+        outlier = labelled & ~np.isin(codes, [self._codes[value] for value in normal])
+        others = [value for value in values if value not in normal]
+        return labelled, outlier, f"normal: {_listed(normal)}; outlier: {_listed(others)}"
+
+    def _require_column(self, example: Record) -> None:
+        if not self._found:
+            names = [name for name, _ in leaves(example)] if isinstance(example, dict) else []
+            hint = f"; did you mean '{name}'?" if (name := nearest(self._column, names)) else ""
+            raise InputError(f"the stream has no label column '{self._column}'{hint}")
+
+
+def _key(label: object) -> str | None:
+    key = to_key(label)
+    return key and key.casefold()
+
+
+def _listed(values: list[str]) -> str:
+    more = f" and {len(values) - _MOST_SHOWN:,} more" if len(values) > _MOST_SHOWN else ""
+    return ", ".join(sorted(values)[:_MOST_SHOWN]) + more or "none"

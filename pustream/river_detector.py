@@ -1,0 +1,83 @@
+"""The daemon's detector behind river's interface."""
+
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from river import base
+
+from pustream.arrays import Floats
+from pustream.config.load import load_settings
+from pustream.detector import Detector
+from pustream.errors import InputError
+from pustream.records import Record, inliers_from_records
+
+_BATCH = 100
+
+
+class PUAnomalyDetector(base.AnomalyDetector):
+    """Scores records against known-good ones, and learns the stream's outliers without labels.
+
+    The score is -log10 of the chance that an inlier scores as high, so `score >= 2` flags 1% of normal
+    records. Fields need no scaling or encoding. Steps before this one in a pipeline are not applied to
+    `inliers`, so pass the inliers as those steps would leave them.
+
+    Parameters
+    ----------
+    inliers
+        Known-good records.
+    window_size
+        How many of the latest records a refit learns from.
+    refit_every
+        The number of records between refits. It grows while the stream is steady.
+    prior
+        The share of inliers in the stream. By default it is estimated.
+
+    Examples
+    --------
+    >>> detector = PUAnomalyDetector([{"volts": 4 + step / 250} for step in range(500)])
+    >>> detector.learn_one({"volts": 5.1})
+    >>> detector.score_one({"volts": 5.0}) < 2 < detector.score_one({"volts": 41})
+    True
+    """
+
+    def __init__(
+        self,
+        inliers: Iterable[dict[Any, Any]],
+        window_size: int = 4000,
+        refit_every: int = 200,
+        prior: float | None = None,
+    ) -> None:
+        self.inliers = list(inliers)
+        self.window_size, self.refit_every, self.prior = window_size, refit_every, prior
+        given = {"window.records": window_size, "refit.every_records": refit_every, "model.prior": prior}
+        settings = load_settings(flags=given)
+        self._detector = Detector(inliers_from_records(self.inliers, settings.fields), settings)
+        self._pending: list[Record] = []
+
+    def learn_one(self, x: dict[Any, Any]) -> None:
+        """Adds an unlabeled record to the window. Raises `ValueError` if it cannot be read."""
+        self._row(x)
+        self._pending.append(deepcopy(x))
+        if len(self._pending) >= min(_BATCH, self.refit_every):
+            self._detector.judge(self._pending)
+            self._pending = []
+            self._detector.refit_inline()
+
+    def score_one(self, x: dict[Any, Any]) -> float:
+        """Higher is more anomalous. Raises `ValueError` if the record cannot be read."""
+        return float(self._detector.score(self._row(x))[0])
+
+    def _row(self, x: dict[Any, Any]) -> Floats:
+        encoded = self._detector.schema.encode([x])
+        if not encoded.rejected:
+            return encoded.rows
+        rejection = encoded.rejected[0][1]
+        if rejection.reason == "no_known_fields":  # In river, features may come and go.
+            return np.full((1, len(self._detector.schema.columns)), np.nan)
+        raise InputError(str(rejection))
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {"inliers": [{"volts": 4 + step / 50} for step in range(100)]}
