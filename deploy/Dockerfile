@@ -1,0 +1,19 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t pustream .
+FROM python:3.13-slim AS build
+# Optional parts, separated by commas: avro, parquet, report, demo.
+ARG EXTRAS=""
+COPY . /src
+RUN python -m venv --without-pip /opt/pustream
+RUN python -m pip --python /opt/pustream/bin/python install --no-cache-dir --only-binary :all: "/src${EXTRAS:+[$EXTRAS]}"
+
+FROM python:3.13-slim
+COPY --from=build /opt/pustream /opt/pustream
+# A new volume mounted here takes this directory's owner.
+RUN install -d -o 10001 -g 10001 /var/lib/pustream
+# Loopback, the default, cannot be reached from outside a container.
+ENV PATH=/opt/pustream/bin:$PATH PUSTREAM_METRICS_HOST=0.0.0.0
+USER 10001:10001
+WORKDIR /var/lib/pustream
+EXPOSE 9464
+ENTRYPOINT ["pustream"]
+CMD ["run"]

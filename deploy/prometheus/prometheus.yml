@@ -1,0 +1,10 @@
+global:
+  scrape_interval: 5s
+  evaluation_interval: 15s
+
+rule_files: [alerts.yml]
+
+scrape_configs:
+  - job_name: pustream # the rules take every job whose name starts with this
+    static_configs:
+      - targets: ["worker:9464"]
