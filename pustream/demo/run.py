@@ -8,6 +8,8 @@ def run_demo(duration: float, bootstrap_servers: str | None, metrics_port: int |
     """Feeds records for `duration` seconds, or until Ctrl-C, and prints how well the worker did."""
     if not duration < float("inf"):
         raise InputError("--duration takes a number of seconds")
+    if bootstrap_servers is not None and not bootstrap_servers.strip(", "):
+        raise InputError("--bootstrap-servers is empty; leave it out to use the embedded broker")
     with Stop() as stop:
         # Only now, as the libraries take seconds to load and Ctrl-C meanwhile must end cleanly too.
         from pustream.demo.play import play
