@@ -5,6 +5,8 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
 for variable in [name for name in os.environ if name.startswith("PUSTREAM_")]:
     del os.environ[variable]
+# Without cached bytecode, each of the many subprocesses would spend seconds compiling scipy.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 import pytest  # noqa: E402
 

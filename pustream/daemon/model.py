@@ -52,7 +52,7 @@ class Model:
         if self._reload is not None and self._reload.done():
             self._finish_reload(self._reload)
             self._reload = None
-        self._refits.tend(self.detector, self._settings.refit.timeout_seconds, now)
+        self._refits.tend(self.detector, self._settings.refit, now)
         if self._checkpoints:
             self._checkpoints.tend(self.detector, now)
         self._metrics.class_prior.set(self.detector.prior)

@@ -23,7 +23,7 @@ from pustream import logs
 from pustream.config import LogSettings
 
 _LENGTH = struct.Struct("Q")
-_NICENESS = 10
+_NICENESS = 8  # on a core that it has to share, scoring keeps 85%
 _PR_SET_PDEATHSIG = 1
 
 
@@ -88,7 +88,7 @@ def _read(connection: socket.socket, size: int) -> bytes:
 
 
 def _serve_the_worker(parent: int) -> None:
-    """Dies with the worker, yields the CPU to it, and is the kernel's first choice when memory runs out."""
+    """Dies with the worker, and is the kernel's first choice when memory runs out."""
     # systemd signals every process of a unit; this one ends when the worker says so.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGTTOU):
         signal.signal(number, signal.SIG_IGN)
@@ -103,8 +103,6 @@ def _serve_the_worker(parent: int) -> None:
         os._exit(0)
 
     threading.Thread(target=watch, daemon=True).start()
-    with suppress(OSError):
-        os.nice(_NICENESS)
 
 
 def _main() -> None:
@@ -112,7 +110,7 @@ def _main() -> None:
     logs.configure(msgspec.json.decode(sys.argv[2], type=LogSettings))
     import pustream.detector  # noqa: F401  (now, so that the first refit does not wait for it)
 
-    connection = socket.socket(fileno=0)
+    connection, niceness = socket.socket(fileno=0), os.nice(0) + _NICENESS
     with suppress(ConnectionError):
         while True:
             job, start = _receive(connection), time.perf_counter()
@@ -123,6 +121,9 @@ def _main() -> None:
             except Exception as error:
                 result = f"{type(error).__name__}: {error}"
             _send(connection, (result, time.perf_counter() - start))
+            # Not before, or on a busy core the imports would delay the first model by many seconds.
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, 0, niceness)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import time
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-from pustream.config import LogSettings
+from pustream.config import LogSettings, RefitSettings
 from pustream.daemon.background import in_background
 from pustream.daemon.metrics import Metrics
 from pustream.daemon.refit_process import RefitError, RefitProcess
@@ -33,8 +33,9 @@ class Refits:
         self._next_spawn = float("-inf")
         metrics.watch_refit_process(lambda: process.pid if (process := self._process) else None)
 
-    def tend(self, detector: Detector, timeout: float, now: float) -> None:
+    def tend(self, detector: Detector, settings: RefitSettings, now: float) -> None:
         """Never waits. Whatever goes wrong, the last good model stays."""
+        timeout = settings.timeout_seconds
         if self._running is not None:
             if self._running.result.done():
                 self._collect(self._running, detector, now)
@@ -45,7 +46,7 @@ class Refits:
         if self._process and (ending := self._process.ending()):
             self._warnings.warning(now, "The refit process ended with %s, and is being replaced", ending)
             self._discard_process()
-        process = self._process or self._spawn(now)
+        process = self.spawn(now) if settings.enabled else None
         if process and (job := detector.next_refit(now)):
             self._metrics.refits.labels(job.trigger).inc()
             self._running = _Running(detector, in_background(lambda: process.run(job)), now)
@@ -86,8 +87,9 @@ class Refits:
         self.close()
         self._metrics.refit_process_restarts.inc()
 
-    def _spawn(self, now: float) -> RefitProcess | None:
-        if now >= self._next_spawn:
+    def spawn(self, now: float) -> RefitProcess | None:
+        """The process, which is started if there is none and the last attempt is not too recent."""
+        if self._process is None and now >= self._next_spawn:
             self._next_spawn = now + _RESPAWN_SECONDS
             try:
                 self._process = RefitProcess(self._log_settings)

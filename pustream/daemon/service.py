@@ -3,6 +3,7 @@
 import gc
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -34,10 +35,12 @@ def serve(settings: Settings, load_settings: Callable[[], Settings], lifecycle: 
         probe = stack.enter_context(closing(Probe(kafka)))
         _expose(stack, settings, metrics, lifecycle, probe, has_model)
 
+        refits = stack.enter_context(closing(Refits(settings.log, metrics)))
+        if settings.refit.enabled:
+            refits.spawn(time.monotonic())  # it loads its libraries while the inliers are read
         detector = lifecycle.wait_for(lambda: build_detector(settings), may_hang=False)
         if checkpoints:
             checkpoints.restore(detector)
-        refits = stack.enter_context(closing(Refits(settings.log, metrics)))
         model = Model(detector, settings, load_settings, refits, checkpoints, lifecycle, metrics)
         worker = Worker(settings, model, probe, lifecycle, metrics)
         has_model.set()

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_PAUSES = (0.1, 0.5, 1.0, 2.0, 5.0)
 _COMMIT_SECONDS = 1.0
 _IDLE_COMMIT_SECONDS = 10.0  # a commit is also how an idle worker learns that it has been fenced
 # Shares of the shutdown deadline by which each step has to be over.
@@ -46,8 +47,12 @@ class Worker:
         """Returns after a stop signal, or raises what it cannot recover from."""
         try:
             self._retry(lambda: self._lifecycle.wait_for(self._sink.connect), self._rest)
-            while not self._lifecycle.stopping:
+            restarts = 0
+            while True:
+                joined = time.monotonic()
                 self._be_a_member()
+                restarts = restarts + 1 if time.monotonic() < joined + 60 else 0
+                self._back_off(restarts, self._rest)
         except Stopped:
             pass
         except InputError as error:
@@ -71,7 +76,6 @@ class Worker:
         finally:
             self._probe.positions = {}
             wait_for(source.close, _LEFT_BY)
-        self._rest()
 
     def _consume(self, source: Source) -> None:
         watchdog = Watchdog(patience=int(source.session_seconds + self._kafka.timeout_seconds))
@@ -119,25 +123,34 @@ class Worker:
 
     def _retry(self, attempt: Callable[[], T], pass_time: Callable[[], None]) -> T:
         """Tries until it works, backing off. Nothing new is consumed meanwhile, so memory stays bounded."""
+        failures = 0
         try:
-            for pause in _backoff():
+            while True:
                 try:
-                    return attempt()
-                except Outage as outage:
-                    self._metrics.delivery_failures.inc()
-                    self._metrics.delivery_blocked.set(1)
-                    self._warnings.warning(time.monotonic(), "Waiting to try again: %s", outage)
-                until = time.monotonic() + pause
-                while time.monotonic() < until and not self._lifecycle.stopping:
-                    pass_time()
-                if self._lifecycle.stopping:
+                    result = attempt()
                     break
-            raise Stopped
+                except Outage as outage:
+                    self._metrics.delivery_blocked.set(1)
+                    self._metrics.delivery_failures.inc()
+                    self._warnings.warning(time.monotonic(), "Waiting to try again: %s", outage)
+                self._back_off(failures, pass_time)
+                failures += 1
         finally:
             self._metrics.delivery_blocked.set(0)
+        if failures:
+            log.info("Moving again, at attempt %d", failures + 1)
+        return result
+
+    def _back_off(self, failures: int, pass_time: Callable[[], None]) -> None:
+        until = time.monotonic() + _PAUSES[min(failures, len(_PAUSES) - 1)]
+        while not self._lifecycle.stopping:
+            if time.monotonic() >= until:
+                return
+            pass_time()
+        raise Stopped
 
     def _rest(self) -> None:
-        time.sleep(0 if self._lifecycle.stopping else 0.2)
+        time.sleep(0.1)
         self._lifecycle.beat()
         self._model.tend(time.monotonic())
 
@@ -145,9 +158,3 @@ class Worker:
         self._probe.positions = source.settled
         self._lifecycle.beat()
         self._model.tend(time.monotonic())
-
-
-def _backoff() -> Iterator[float]:
-    yield from (0.1, 0.5, 1.0, 2.0)
-    while True:
-        yield 5.0

@@ -59,6 +59,15 @@ def test_a_dead_letter_has_the_original_bytes_with_reason_and_origin(pipeline):
     }
 
 
+def test_a_header_name_that_is_not_utf8_does_not_stop_the_stream(pipeline):
+    pipeline.produce(OUTLIER, headers=[(b"caf\xe9", b"\xff")], partition=0)
+    pipeline.send(10, partition=0)
+    pipeline.start()
+    pipeline.assert_nothing_lost()
+    first = min(pipeline.client.read(pipeline.output), key=serial_of)
+    assert first.headers()[0] == ("caf\ufffd", b"\xff")
+
+
 def test_a_flood_of_bad_records_is_dead_lettered_in_full_and_logged_in_brief(either_mode):
     for index in range(20_000):
         either_mode.produce(b"not json %d" % index, bad=True)

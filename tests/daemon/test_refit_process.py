@@ -53,7 +53,7 @@ def test_a_process_that_runs_out_of_memory_is_replaced(pipeline):
     worker = pipeline.start()
     with pipeline.traffic():
         starved = refit_again(worker)
-        assert os.getpriority(os.PRIO_PROCESS, starved) > os.getpriority(os.PRIO_PROCESS, worker.pid)
+        wait_until(lambda: os.getpriority(os.PRIO_PROCESS, starved) > os.nice(0))
         resource.prlimit(starved, resource.RLIMIT_AS, (1, 1))
         worker.wait_for_metric("refit_process_restarts_total")
         assert refit_again(worker) != starved

@@ -15,6 +15,7 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 from kafka.protocol.metadata import MetadataRequest
+from kafka.record.default_records import DefaultRecordBatch
 from kafka.structs import MemberState
 
 from pustream.daemon.broker.errors import Outage
@@ -75,7 +76,40 @@ def translated(doing: str) -> Iterator[None]:
         raise Outage(f"cannot {doing}: {error}") from None
 
 
+class _Lenient(bytearray):
+    def __getitem__(self, index: Any) -> Any:
+        part = super().__getitem__(index)
+        return _Lenient(part) if isinstance(index, slice) else part
+
+    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
+        return super().decode(encoding, errors)
+
+
+def _read_record(batch: Any, read: Any = DefaultRecordBatch._read_msg) -> Any:
+    """Brokers accept a header name that is not UTF-8, and the client would never get past it."""
+    try:
+        return read(batch)
+    except UnicodeDecodeError:
+        batch._buffer = _Lenient(batch._buffer)
+        return read(batch)
+
+
+DefaultRecordBatch._read_msg = _read_record
+
+
 class _Manager(KafkaConnectionManager):  # type: ignore[misc]
+    async def _build_transport(self, node: Any, **options: Any) -> Any:
+        transport = await super()._build_transport(node, **options)
+        receive = transport._sock_recv
+
+        def data_before_error() -> tuple[bytes, Exception | None]:
+            # A broker refuses a sign-in and hangs up at once. Read together, the refusal would be dropped.
+            data, error = receive()
+            return data, None if data else error
+
+        transport._sock_recv = data_before_error
+        return transport
+
     async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
         await super()._connect(node, conn, **options)
         # Left alone, the client retries a failed sign-in until it can only report a timeout.

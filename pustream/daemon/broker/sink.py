@@ -48,9 +48,9 @@ class Sink:
                     self.close()
 
     def close(self) -> None:
-        if self._producer is not None:
-            self._producer.abandon()
-            self._producer = None
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            producer.abandon()
 
     def _open(self, **fixed: Any) -> Producer:
         return open_client(Producer, self._settings, acks="all", enable_idempotence=True, **fixed)
