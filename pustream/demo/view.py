@@ -1,5 +1,6 @@
 """What the demo shows: a live panel on a terminal, a line now and then elsewhere, and the result."""
 
+import time
 from collections import deque
 from typing import Any
 
@@ -26,7 +27,7 @@ class View:
         self._duration = duration
         self._console = Console(markup=False, highlight=False)
         self._live = Live(console=self._console, auto_refresh=False)
-        self._counts: deque[tuple[float, int]] = deque([(0.0, 0)], maxlen=12)
+        self._counts: deque[tuple[float, int]] = deque(maxlen=15)
         self._trend: list[Text] = []
         self._next_line = min(_LINE_SECONDS, duration / 2)
 
@@ -44,9 +45,7 @@ class View:
         self._console.print(text, style=style, soft_wrap=True)
 
     def update(self, elapsed: float, kind: str, reading: Reading, tally: Tally) -> None:
-        elapsed = min(elapsed, self._duration)
-        if elapsed > self._counts[-1][0]:
-            self._counts.append((elapsed, reading.consumed))
+        self._counts.append((time.monotonic(), reading.consumed))
         if self._console.is_interactive:
             self._extend_trend(elapsed, kind, reading)
             self._live.start()
@@ -64,10 +63,8 @@ class View:
 
     def conclude(self, reading: Reading, tally: Tally) -> None:
         alerts, normal = tally.flagged.total(), tally.fed[None]
-        self.say(
-            f"\nResult, from labels the worker never saw: {tally.fed.total():,} records, {_refits(reading)}",
-            "bold",
-        )
+        self.say(f"\nThe worker judged {tally.fed.total():,} records, with {_refits(reading)}.")
+        self.say("Marked against the labels, which it never saw:", "bold")
         self.say(_line("Precision", tally.caught, alerts, "alerts were outliers"))
         self.say(_line("Recall", tally.caught, tally.outliers, "outliers were flagged"))
         for kind in SHARES:
