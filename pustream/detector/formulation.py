@@ -22,11 +22,13 @@ _FEWEST_POSITIVES = 200
 
 @dataclass(frozen=True, eq=False)
 class Formulation:
-    """`calibration` has the basis values of the inliers that will turn `g` into a p-value."""
+    """A problem, and the inliers that will calibrate its solution. `values` is the positives' basis."""
 
     basis: EvidenceBasis | PlainBasis
     problem: Problem
-    calibration: Floats
+    positives: Floats
+    values: Floats
+    held_out: Floats
 
 
 def on_evidence(lesson: Lesson, window: Floats, prior: float, settings: ModelSettings) -> Formulation:
@@ -41,9 +43,8 @@ def on_evidence(lesson: Lesson, window: Floats, prior: float, settings: ModelSet
         lesson.basis.default_coef(),
         *lesson.basis.bounds(),
     )
-    if len(lesson.held_out):
-        return Formulation(lesson.basis, problem, lesson.basis(lesson.held_out))
-    return Formulation(lesson.basis, problem, ramps(lesson.positive_surprises, lesson.positives))
+    values = ramps(lesson.positive_surprises, lesson.positives)
+    return Formulation(lesson.basis, problem, lesson.positives, values, lesson.held_out)
 
 
 def _coarse(surprises: Floats) -> Floats:
@@ -62,8 +63,7 @@ def on_plain_basis(
 ) -> Formulation:
     """Keeps the width and ridge of `earlier`; without it, cross-validates those that are not set."""
     assert settings.basis != "evidence"
-    calibrating = held_out if len(held_out) else positives
-    if settings.basis == "gaussian" and not settings.centres:
+    if settings.basis == "gaussian" and not settings.centres and len(held_out):
         # With a centre on every record the cost is cubic, and the window's size is the user's handle on it.
         positives = positives[: max(len(window), _FEWEST_POSITIVES)]
     points = positives[:, POINT].astype(float), window[:, POINT].astype(float)
@@ -77,6 +77,7 @@ def on_plain_basis(
         chosen, ridge = best.basis, best.ridge
     width, centres = (chosen.width, chosen.centres) if isinstance(chosen, Gaussian) else (0.0, np.empty(0))
     basis = PlainBasis(settings.basis, ridge, settings.degree, width, centres)
+    values = basis(positives)
     return Formulation(
-        basis, Problem(basis(positives).mean(axis=0), basis(window), prior, ridge), basis(calibrating)
+        basis, Problem(values.mean(axis=0), basis(window), prior, ridge), positives, values, held_out
     )

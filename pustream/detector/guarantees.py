@@ -67,7 +67,7 @@ def shortage(reference: Reference, inlier_count: int, settings: DecisionSettings
 
 
 def percent(share: float) -> str:
-    return f"{share * 100:.3g}%"
+    return f"{float(f'{share * 100:.2g}'):g}%"
 
 
 class AlertForecast:

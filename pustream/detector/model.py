@@ -1,7 +1,7 @@
 """A fitted classifier with its calibration: all that scoring needs besides the inliers."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,45 +10,74 @@ from pustream.arrays import Floats
 from pustream.detector.decision import Scores
 from pustream.detector.evidence import EvidenceBasis
 from pustream.detector.plain import PlainBasis
-from pustream.detector.reference import NOVELTY, REMOTENESS, Reference
+from pustream.detector.reference import NOVELTY, OVERSHOOT, REMOTENESS, Reference
 from pustream.detector.tail import Tail
+
+_CEILING_SHARE = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """`g = coef . basis + intercept` is positive for an inlier.
+
+    For a record that overshoots the inliers' range, `g` is at most `ceiling`: one field out of range may
+    weigh little among many, and must be noticed all the same.
+    """
+
+    basis: EvidenceBasis | PlainBasis
+    coef: Floats
+    intercept: float
+    ceiling: float = np.inf
+
+    def g(self, features: Floats, values: Floats | None = None) -> Floats:
+        """`values` are the features' basis values, if they are known."""
+        values = self.basis(features) if values is None else values
+        # Not `@`, which rounds by the size of the batch and so could part a record from its ties.
+        g = np.multiply(values, self.coef, order="C").sum(axis=1) + self.intercept
+        return np.asarray(np.where(features[:, OVERSHOOT] > 1, np.minimum(g, self.ceiling), g))
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`g = coef . basis + intercept` is positive for an inlier. `calibration` is the inliers' `-g`."""
+    """`calibration` is `-g` on inliers that the fit did not see."""
 
     number: int
-    basis: EvidenceBasis | PlainBasis
-    coef: Floats
-    intercept: float
+    classifier: Classifier
     prior: float
     calibration: Tail
 
     @classmethod
+    def calibrate(
+        cls,
+        number: int,
+        classifier: Classifier,
+        prior: float,
+        positives: Floats,
+        values: Floats,
+        held_out: Floats,
+    ) -> "Model":
+        """`values` are the positives' leave-one-out basis values, which calibrate if none are held out."""
+        if isinstance(classifier.basis, EvidenceBasis):
+            ceiling = np.quantile(classifier.g(positives, values), _CEILING_SHARE)
+            classifier = replace(classifier, ceiling=float(ceiling))
+        g = classifier.g(held_out) if len(held_out) else classifier.g(positives, values)
+        return cls(number, classifier, prior, Tail.of(-g))
+
+    @classmethod
     def before_refits(cls, reference: Reference, prior: float) -> "Model":
         """Novelty alone, at its default weights."""
-        basis = EvidenceBasis(Tail.of(reference.positives[:, NOVELTY]))
-        values = basis(reference.held_out if len(reference.held_out) else reference.positives)
-        return cls(
-            0, basis, basis.default_coef(), 1.0, prior, Tail.of(-g_of(values, basis.default_coef(), 1.0))
-        )
+        positives = reference.positives
+        basis = EvidenceBasis(Tail.of(positives[:, NOVELTY]))
+        classifier = Classifier(basis, basis.default_coef(), intercept=1.0)
+        return cls.calibrate(0, classifier, prior, positives, basis(positives), reference.held_out)
 
     @cached_property
     def id(self) -> str:
         """The number of refits so far, and a digest that tells replicas' models apart."""
-        digest = hashlib.blake2b(self.coef.tobytes() + self.calibration.values.tobytes(), digest_size=4)
+        digest = hashlib.blake2b(self.calibration.values.tobytes(), digest_size=4)
         return f"{self.number}-{digest.hexdigest()}"
 
-    def g(self, features: Floats) -> Floats:
-        return g_of(self.basis(features), self.coef, self.intercept)
-
     def scores(self, features: Floats) -> Scores:
-        g, tail = self.g(features), self.calibration
+        g, tail = self.classifier.g(features), self.calibration
         remote = features[:, REMOTENESS] > 1
         return Scores(g, tail.share(-g), tail.surprise(-g) / np.log(10), remote, 1 / (len(tail.values) + 1))
-
-
-def g_of(values: Floats, coef: Floats, intercept: float) -> Floats:
-    # Not `@`, which rounds by the size of the batch and so could part a record from its ties.
-    return np.asarray(np.multiply(values, coef, order="C").sum(axis=1) + intercept)

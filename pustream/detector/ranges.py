@@ -8,8 +8,9 @@ from pustream.arrays import Floats
 from pustream.detector.space import category_codes, category_counts, least_change
 from pustream.records import Column
 
-# The overshoot of a gap or a new category, in a field where at most _SELDOM of the inliers have one.
-_UNPRECEDENTED = 10.0
+# The overshoot of a change in a constant, and of a gap or a new category in a field where at most
+# _SELDOM of the inliers have one.
+_UNPRECEDENTED = 3.0
 _SELDOM = 0.001
 
 
@@ -38,8 +39,10 @@ class Ranges:
         if leave_out:
             low = np.where(rows <= low, self._next_low, low)
             high = np.where(rows >= high, self._next_high, high)
-        width = np.maximum(high - low, np.where(high > low, 1e-150, least_change(low)))
-        overshoot = (np.maximum(low - rows, rows - high) / width).clip(0, 1e30)
+        outside = np.maximum(low - rows, rows - high)
+        overshoot = (outside / np.maximum(high - low, 1e-150)).clip(0, 1e30)
+        if (constant := high <= low).any():
+            overshoot = np.where(constant, (outside > least_change(low)) * _UNPRECEDENTED, overshoot)
         if (missing := np.isnan(rows)).any():
             overshoot = np.where(missing, self._if_missing, overshoot)
         overshoot[:, self._never_filled] = ~missing[:, self._never_filled] * _UNPRECEDENTED

@@ -13,8 +13,9 @@ from pustream.detector.space import Space
 from pustream.errors import InputError
 from pustream.records import Column
 
-# A row of features is a point followed by three measures.
-POINT, DISTANCE, NOVELTY, REMOTENESS = slice(None, -3), -3, -2, -1
+# A row of features is a point followed by four measures. Above 1, OVERSHOOT says that a field is further
+# out of range than for all but 0.2% of the inliers, and REMOTENESS that the record is far beyond them all.
+POINT, DISTANCE, NOVELTY, OVERSHOOT, REMOTENESS = slice(None, -4), -4, -3, -2, -1
 
 MIN_INLIERS = 8
 _SHARDS = 4
@@ -57,8 +58,9 @@ class Reference:
         distance = self._neighbours.distance(points, self.nearest)
         self._sparseness = distance + (0.3 * distance.mean() or 1.0)
         overshoot = self.ranges.overshoot(self.rows, leave_out=True).max(axis=1)
-        self._remote_distance = max(3 * _nearly_highest(distance), 1.0)
-        self._remote_overshoot = max(3 * _nearly_highest(overshoot), 1.0)
+        self._rare_overshoot = max(float(np.quantile(overshoot, 0.998, method="higher")), 0.5)
+        self._remote_distance = max(3 * float(distance.max()), 1.0)
+        self._remote_overshoot = max(3 * float(overshoot.max()), 1.0)
 
         self.positives = self._features(points, self.nearest, overshoot)
         self.held_out = self.measure(rows[:held])[0]
@@ -78,9 +80,8 @@ class Reference:
         # Halfway between plain distance, which faults every sparse corner of the inliers, and the local
         # outlier factor, which faults the fringe of every dense one.
         novelty = distance / np.sqrt(self._sparseness[nearest].mean(axis=1))
-        # Above 1, a record lies far beyond every inlier.
         remoteness = np.maximum(distance / self._remote_distance, overshoot / self._remote_overshoot)
-        measures = np.column_stack([distance, novelty, remoteness])
+        measures = np.column_stack([distance, novelty, overshoot / self._rare_overshoot, remoteness])
         return np.concatenate([points, measures], axis=1, dtype=np.float32)
 
 
@@ -92,7 +93,3 @@ def _held_out_count(count: int, budget: float) -> int:
     # One short of a multiple of 100, so that a budget in whole percents is met exactly.
     rounded = (held + 1) // 100 * 100 - 1
     return rounded if rounded >= inliers_to_resolve(budget) else held
-
-
-def _nearly_highest(values: Floats) -> float:
-    return float(np.quantile(values, 0.998, method="higher"))

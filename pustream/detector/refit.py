@@ -8,9 +8,8 @@ from pustream.arrays import Floats, Ints
 from pustream.config import ModelSettings
 from pustream.detector.formulation import Formulation, on_evidence, on_plain_basis
 from pustream.detector.learning import Lesson, learn
-from pustream.detector.model import Model, g_of
+from pustream.detector.model import Classifier, Model
 from pustream.detector.plain import PlainBasis
-from pustream.detector.tail import Tail
 from pustream.pu import WarmStart, carry_duals, carry_over, estimate_prior, solve
 
 _MOST_PRIOR = 0.995  # At 1 the fit is noise.
@@ -58,8 +57,9 @@ class RefitJob:
         formulation, prior, finding = self.formulate()
         start = self.warm_start(formulation)
         fit = solve(formulation.problem, self.settings.loss, start, tolerance=_GAP)
-        calibration = Tail.of(-g_of(formulation.calibration, fit.coef, fit.intercept))
-        model = Model(self._number, formulation.basis, fit.coef, fit.intercept, prior, calibration)
+        classifier = Classifier(formulation.basis, fit.coef, fit.intercept)
+        inliers = formulation.positives, formulation.values, formulation.held_out
+        model = Model.calibrate(self._number, classifier, prior, *inliers)
         return Refit(model, Duals(self.ids, fit.dual), finding, start is not None, fit.iterations, fit.gap)
 
     def formulate(self) -> tuple[Formulation, float, str]:
@@ -73,7 +73,9 @@ class RefitJob:
         # Cross-validation costs dozens of fits, so it is repeated ever more seldom, and on drift.
         keeps_choice = self.trigger != "drift" and self._number.bit_count() > 1
         earlier = (
-            self.previous.basis if keeps_choice and isinstance(self.previous.basis, PlainBasis) else None
+            self.previous.classifier.basis
+            if keeps_choice and isinstance(self.previous.classifier.basis, PlainBasis)
+            else None
         )
         plain = on_plain_basis(
             self.positives, self.held_out, self.window, capped, self.settings, earlier, self._number
@@ -83,10 +85,11 @@ class RefitJob:
     def warm_start(self, formulation: Formulation) -> WarmStart | None:
         if self.duals is None:
             return None
+        earlier = self.previous.classifier
         dual = carry_duals(self.duals.values, self.duals.ids, self.ids)
         if self.settings.basis == "gaussian":  # The centres have moved, so the old weights mean nothing.
-            return carry_over(formulation.problem, self.previous.g(self.window), dual)
-        return WarmStart(self.previous.coef, self.previous.intercept, dual)
+            return carry_over(formulation.problem, earlier.g(self.window), dual)
+        return WarmStart(earlier.coef, earlier.intercept, dual)
 
     @property
     def _number(self) -> int:

@@ -1,6 +1,6 @@
 """A backtest on labelled records, and its results."""
 
-import heapq
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ from pustream.offline.figures import FLAG_HEADINGS, RANK_HEADINGS, FlagFigures, 
 from pustream.offline.labels import Labels
 
 BUDGETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05)
-_TOP_ALERTS = 20
+_TOP_ALERTS, _OF_A_KIND = 20, 3
 
 Table = list[list[str]]  # The first row is the headings.
 
@@ -65,7 +65,7 @@ class Evaluation:
                 for position, verdict in backtest.verdicts(batch)
                 if verdict.outlier
             ]
-            top = heapq.nlargest(_TOP_ALERTS, top + alerts, key=lambda alert: alert[1].score)
+            top = _strongest(top + alerts)
             count += len(codes)
         if not count:
             raise InputError(f"no record in {backtest.name} could be scored")
@@ -116,3 +116,14 @@ class Evaluation:
             for budget, flags in zip(BUDGETS, self.budget_flags[self.labelled].T, strict=True)
         ]
         return [["budget", *FLAG_HEADINGS], *rows]
+
+
+def _strongest(alerts: list[tuple[int, Verdict]]) -> list[tuple[int, Verdict]]:
+    """Only a few for each leading field, so that one burst does not fill the list."""
+    kept: list[tuple[int, Verdict]] = []
+    kinds: Counter[str] = Counter()
+    for at, verdict in sorted(alerts, key=lambda alert: -alert[1].score):
+        kinds[verdict.reasons[0].field] += 1
+        if kinds[verdict.reasons[0].field] <= _OF_A_KIND:
+            kept.append((at, verdict))
+    return kept[:_TOP_ALERTS]
