@@ -9,6 +9,7 @@ import numpy as np
 
 from pustream.arrays import Floats
 from pustream.errors import InputError
+from pustream.pu.problem import check_positive
 
 Basis = Callable[[Floats], Floats]
 
@@ -61,8 +62,7 @@ class Gaussian:
     width: float
 
     def __post_init__(self) -> None:
-        if not 0 < self.width < np.inf:
-            raise InputError(f"width must be positive and finite, not {self.width}")
+        check_positive("width", self.width)
 
     def __call__(self, rows: Floats) -> Floats:
         return np.asarray(np.exp(squared_distances(rows, self.centres) / (-2 * self.width**2)))

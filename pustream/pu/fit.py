@@ -18,7 +18,7 @@ from pustream.pu.bases import (
 from pustream.pu.losses import LOSSES, check_loss
 from pustream.pu.model import Model
 from pustream.pu.prior import PriorEstimate, estimate_prior
-from pustream.pu.problem import Problem, WarmStart, check_prior, check_samples
+from pustream.pu.problem import Problem, WarmStart, check_positive, check_prior, check_samples
 from pustream.pu.ramp import solve_ramp
 from pustream.pu.selection import Candidate, Fit, Fitter, cross_validate, select
 from pustream.pu.solve import solve
@@ -49,8 +49,8 @@ def fit_model(
     check_loss(loss, LOSSES)
     if non_negative and loss == "ramp":
         raise InputError("non_negative needs a convex loss, and the ramp loss is not one")
-    if ridge is not None and not 0 < ridge < np.inf:
-        raise InputError(f"ridge must be positive and finite, not {ridge}")
+    if ridge is not None:
+        check_positive("ridge", ridge)
     positives, unlabeled = check_samples(positives=positives, unlabeled=unlabeled)
     bases = candidate_bases(basis, np.r_[positives, unlabeled], width, degree, max_centres, seed)
     if prior is None:
@@ -87,8 +87,10 @@ def candidate_bases(
     if basis != "gaussian":
         raise InputError(f"basis must be 'gaussian', 'linear', 'polynomial' or a callable, not {basis!r}")
     centres = choose_centres(rows, max_centres, np.random.default_rng(seed))
-    widths = [width] if width is not None else median_distance(rows) * np.array(RELATIVE_WIDTHS)
-    return [Gaussian(centres, float(each)) for each in widths]
+    if width is not None:
+        return [Gaussian(centres, width)]
+    unit = median_distance(rows)
+    return [Gaussian(centres, unit * relative) for relative in RELATIVE_WIDTHS]
 
 
 def fitter(loss: str, prior: float, relative_gap: float = SEARCH_GAP, non_negative: bool = False) -> Fitter:

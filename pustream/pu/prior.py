@@ -46,12 +46,13 @@ def estimate_prior(
     positive, positive_variance = _share_above(positive_scores, thresholds)
     unlabeled, unlabeled_variance = _share_above(unlabeled_scores, thresholds)
     # The limits hold for all thresholds at once, so choosing among them costs no coverage.
-    z = -ndtri((1 - confidence) / 2 / len(thresholds))
+    z = -float(ndtri((1 - confidence) / 2 / len(thresholds)))
     ratio, spread = unlabeled / positive, np.exp(z * np.sqrt(positive_variance + unlabeled_variance))
     best = np.argmin(ratio * spread)
-    seen = np.max(unlabeled_scores) >= thresholds[best]
     prior, high = min(1.0, float(ratio[best])), min(1.0, float(ratio[best] * spread[best]))
-    return PriorEstimate(prior, prior / float(spread[best]) if seen else 0.0, high)
+    # A handful of unlabeled rows above the threshold may all be negatives, so then 0 is not ruled out.
+    low = max(0.0, prior / float(spread[best]) - z / len(unlabeled_scores))
+    return PriorEstimate(prior, low, high)
 
 
 def _share_above(scores: Floats, thresholds: Floats) -> tuple[Floats, Floats]:

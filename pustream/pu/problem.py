@@ -1,6 +1,7 @@
 """The convex PU problem, where a solve may start, and what it returns."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -39,8 +40,7 @@ class Problem:
             raise InputError(f"unlabeled needs rows and columns, but has shape {np.shape(self.unlabeled)}")
         rows, columns = np.shape(self.unlabeled)
         check_prior(self.prior)
-        if not 0 < self.ridge < np.inf:
-            raise InputError(f"ridge must be positive and finite, not {self.ridge}")
+        check_positive("ridge", self.ridge)
         check_array("unlabeled", self.unlabeled, (rows, columns))
         check_array("positive_mean", self.positive_mean, (columns,))
         check_array("weights", self.weights, (rows,))
@@ -96,13 +96,18 @@ class Solution:
 
 
 def certified(objective: float, gap: float, tolerance: float) -> bool:
-    """Whether a gap is small enough. Rounding sets a floor when the objective is huge, and NaN never passes."""
+    """Whether a gap is small enough. Rounding sets a floor when the objective is huge. NaN never passes."""
     return gap <= max(tolerance, 1e-10 * abs(objective)) < np.inf
 
 
 def check_prior(prior: float) -> None:
-    if not 0 < prior < 1:
-        raise InputError(f"prior must lie strictly between 0 and 1, not {prior}")
+    if not (isinstance(prior, Real) and 0 < float(prior) < 1):
+        raise InputError(f"prior must be a number strictly between 0 and 1, not {prior!r}")
+
+
+def check_positive(name: str, value: float) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise InputError(f"{name} must be a positive, finite number, not {value!r}")
 
 
 def check_array(name: str, values: Floats | None, shape: tuple[int, ...], *, finite: bool = True) -> None:

@@ -12,8 +12,9 @@ from pustream.pu.bases import Basis, basis_values
 from pustream.pu.problem import NotConverged, WarmStart
 
 FOLDS = 5
-# Ridges to try, in units of the basis values' total variance times the rarer class's share.
-RELATIVE_RIDGES = (1e-1, 1e-2, 1e-3, 1e-4)
+# Ridges to try, in units of the basis values' total variance, times the rarer class's share, over the size
+# of the smaller sample. Below these a fit chases the noise in the positives' mean, and can win by luck.
+RELATIVE_RIDGES = (100.0, 10.0, 1.0)
 _MOST_ROWS = 4000
 
 
@@ -69,10 +70,11 @@ def cross_validate(
     """Try every basis with `ridge`, or with a range of ridges, on at most 4,000 rows of each sample."""
     rng = np.random.default_rng(seed)
     positives, unlabeled = (rows[rng.permutation(len(rows))[:_MOST_ROWS]] for rows in (positives, unlabeled))
+    smaller = min(len(positives), len(unlabeled))
     candidates: list[Candidate] = []
     for basis in bases:
         values = basis_values(basis, np.r_[positives, unlabeled])
-        unit = (float(values.var(axis=0).sum()) or 1.0) * min(prior, 1 - prior)
+        unit = (float(values.var(axis=0).sum()) or 1.0) * min(prior, 1 - prior) / smaller
         ridges = [unit * relative for relative in RELATIVE_RIDGES] if ridge is None else [ridge]
         values = _compress(values, min(ridges))
         with suppress(NotConverged):  # The ridges before the one that failed still compete.

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from pustream.arrays import Floats, Ints
-from pustream.errors import InputError
 from pustream.pu.hinges import HingeSum
 from pustream.pu.kinked import minimise_hinges
 from pustream.pu.losses import KinkedLoss, convex_loss
 from pustream.pu.non_negative import solve_non_negative
-from pustream.pu.problem import Problem, Solution, WarmStart, check_array
+from pustream.pu.problem import Problem, Solution, WarmStart, check_array, check_positive
 from pustream.pu.smooth import SmoothSum, minimise_smooth
 
 TOLERANCE = 1e-5
@@ -37,8 +36,7 @@ def solve(
     array([ 1.,  1.,  1., -1.])
     """
     shape = convex_loss(loss)
-    if not tolerance > 0:
-        raise InputError(f"tolerance must be positive, not {tolerance}")
+    check_positive("tolerance", tolerance)
     if non_negative:
         return solve_non_negative(
             problem,
