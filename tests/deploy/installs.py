@@ -21,6 +21,7 @@ from tests.deploy.files import ROOT, image_environment, instructions, run
 from tests.support.pipeline import generated, write_records
 
 USERS_EXTRAS = ("avro", "demo", "parquet", "report")
+_QUICK = {"PIP_COMPILE": "false"}  # most of an install goes on compiling modules that are never imported
 
 
 def wheel(folder):
@@ -64,7 +65,7 @@ def image(folder):
     (folder / "src").mkdir()
     for name in re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.MULTILINE):
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / "src" / name)
-    base = os.environ | {"PATH": f"{folder}/venv/bin:{os.defpath}", "EXTRAS": "demo"}
+    base = os.environ | _QUICK | {"PATH": f"{folder}/venv/bin:{os.defpath}", "EXTRAS": "demo"}
     for instruction, argument in itertools.takewhile(lambda step: step[0] != "FROM", instructions()[1:]):
         if instruction == "RUN":
             run("sh", "-c", moved(argument), cwd=folder, env=base)
@@ -81,7 +82,7 @@ def _environment(programs):
 
 
 def _pip(folder, *arguments):
-    run(folder / "venv/bin/pip", *arguments, cwd=folder)
+    run(folder / "venv/bin/pip", *arguments, cwd=folder, env=os.environ | _QUICK)
 
 
 def _build(folder):
