@@ -1,5 +1,6 @@
 """OSQP, made quiet, deterministic and interruptible. No other module imports it."""
 
+import ctypes
 import signal
 import sys
 import threading
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import osqp
+from osqp import ext_builtin
 from scipy import sparse
 
 from pustream.arrays import Floats
@@ -30,6 +32,8 @@ _SETTINGS = {
 _DEFAULT_RHO, _FREE_RHO, _PINNED_RHO = 0.1, 0.1, 30.0
 _FIRST_FACTOR, _FACTOR_DECAY = 100.0, 0.9
 _ONE_AT_A_TIME = threading.Lock()
+# The status misses a SIGINT that comes after the last iteration. The C library's flag, if exported, does not.
+_saw_sigint = getattr(ctypes.CDLL(ext_builtin.__file__), "osqp_is_interrupted", lambda: False)
 
 
 def box_qp_iterates(
@@ -40,7 +44,7 @@ def box_qp_iterates(
     The caller decides when to stop, and scales `x` so that the least curvature is about 1. A non-zero
     multiplier is a guess that its variable ends at a bound.
 
-    OSQP has one step size, rho, and adapts it by the clock. But a variable at a bound wants a large rho and
+    OSQP has one step size, rho, for all inequalities. But a variable at a bound wants a large rho and
     a free one a small rho, so each constraint row is rescaled instead, by a factor that dies away.
     """
     size = len(cost)
@@ -59,7 +63,7 @@ def box_qp_iterates(
     x, factor = start, _FIRST_FACTOR
     while True:
         solver.warm_start(x, multipliers / scale)
-        x, scaled = _advance(solver)
+        x, scaled = _advance(solver, cost)
         yield x
         multipliers = scaled * scale
         pinned = np.abs(multipliers) > 1e-12 * rho * (1e-3 + np.abs(x))
@@ -71,12 +75,16 @@ def box_qp_iterates(
             solver.update(Ax=scale, l=lower * scale, u=upper * scale)
 
 
-def _advance(solver: Any) -> tuple[Floats, Floats]:
+def _advance(solver: Any, cost: Floats) -> tuple[Floats, Floats]:
     with _tamed():
         result = solver.solve(raise_error=False)
-    if result.info.status_val == osqp.SolverStatus.OSQP_SIGINT:
-        signal.raise_signal(signal.SIGINT)  # It reached another thread, where OSQP's handler took it.
-        return _advance(solver)
+        cut_short = result.info.status_val == osqp.SolverStatus.OSQP_SIGINT
+        interrupted = cut_short or _saw_sigint()
+    if interrupted:
+        signal.raise_signal(signal.SIGINT)  # OSQP's handler swallowed it. Python's is back now.
+    if cut_short:
+        solver.update(q=cost)  # The handler let us go on, and only an update clears the status.
+        return _advance(solver, cost)
     if result.info.status_val == osqp.SolverStatus.OSQP_NON_CVX or not np.isfinite(result.x).all():
         raise NotConverged(BREAKDOWN)
     return np.array(result.x), np.array(result.y)
@@ -84,20 +92,9 @@ def _advance(solver: Any) -> tuple[Floats, Floats]:
 
 @contextmanager
 def _tamed() -> Iterator[None]:
-    """OSQP prints despite `verbose=False`, and swaps the process's SIGINT handler for one that swallows it.
-
-    So the signal waits until Python's handler is back, and the lock keeps two swaps from interleaving.
-    """
+    """OSQP prints despite `verbose=False`. It also swaps the SIGINT handler, which two threads must not."""
     with _ONE_AT_A_TIME, redirect_stdout(_OtherThreadsOnly()):
-        if sys.platform == "win32":
-            yield
-            return
-        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-        try:
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            yield
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        yield
 
 
 class _OtherThreadsOnly:

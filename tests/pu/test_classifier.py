@@ -26,8 +26,10 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_it_needs_no_setting_in_a_pipeline_and_takes_any_two_labels():
-    units = np.array([1e-3, 1e4])
-    pipeline = make_pipeline(StandardScaler(), PUClassifier()).fit(X * units, np.where(Y, "yes", "maybe"))
+    units, (rows, labels) = np.array([1e-3, 1e4]), sample(0.6, count=1500)
+    pipeline = make_pipeline(StandardScaler(), PUClassifier()).fit(
+        rows * units, np.where(labels, "yes", "maybe")
+    )
     assert pipeline.score(TEST * units, np.where(TRUTH, "yes", "maybe")) > 0.95
     low, high = pipeline[-1].prior_interval_
     assert low < 0.6 < high

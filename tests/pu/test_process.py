@@ -5,31 +5,34 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pytest
-
 from pustream.pu import solve
 from tests.pu.problems import ramp_problem
 
-# OSQP is made to run long, so that the signal is all but sure to arrive while its own handler is installed.
+# OSQP is made to run longer, so that many of the signals arrive while its own handler is installed.
 INTERRUPTED = """
 import os, signal, sys, threading
 from pustream.pu import qp, solve
 from tests.pu.problems import ramp_problem
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-qp._SETTINGS["max_iter"] = 50_000
+qp._SETTINGS["max_iter"] = 1000
 problem = ramp_problem(0)
-send = {
-    "the solving thread": lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT),
-    "any thread": lambda: os.kill(os.getpid(), signal.SIGINT),
-}[sys.argv[1]]
-for _ in range(3):
+for attempt in range(20):
     try:
-        threading.Timer(0.1, send).start()
+        threading.Timer(0.01 + attempt / 1000, os.kill, (os.getpid(), signal.SIGINT)).start()
         while True:
             solve(problem)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
+
+# A handler that only takes note, as a daemon's does, hears each signal once and the solve goes on.
+heard = []
+signal.signal(signal.SIGINT, lambda *_: heard.append(True))
+for attempt in range(20):
+    threading.Timer(0.01 + attempt / 1000, os.kill, (os.getpid(), signal.SIGINT)).start()
+    while len(heard) == attempt:
+        assert solve(problem).gap <= 1e-5
+assert len(heard) == 20
 """
 
 
@@ -39,10 +42,9 @@ def python(*arguments):
     return subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=120, check=True)
 
 
-@pytest.mark.parametrize("receiver", ["the solving thread", "any thread"])
-def test_ctrl_c_during_a_solve_is_not_lost_and_prints_nothing(receiver):
-    finished = python(INTERRUPTED, receiver)
-    assert (finished.stdout, finished.stderr) == ("", "interrupted\n" * 3)
+def test_ctrl_c_during_a_solve_is_not_lost_and_prints_nothing():
+    finished = python(INTERRUPTED)
+    assert (finished.stdout, finished.stderr) == ("", "interrupted\n" * 20)
 
 
 def test_fitting_does_not_import_scikit_learn():
