@@ -39,8 +39,8 @@ def wheel(folder):
 
 
 def git(folder):
-    """The last commit, not the working tree."""
-    _pip(folder, "install", f"pustream[demo] @ git+{ROOT.as_uri()}")
+    """The last commit, not the working tree. The pip that comes with Python 3.11 wants a host in the URL."""
+    _pip(folder, "install", f"pustream[demo] @ git+{ROOT.as_uri().replace('://', '://localhost', 1)}")
     return _environment(folder / "venv/bin")
 
 
