@@ -14,7 +14,7 @@ def check(settings: Settings) -> None:
     print(f"\n{detector.inliers.count:,} inliers in {printable(str(settings.inliers.path))}:")
     width = min(max(len(note.name) for note in notes), 40)
     for note in notes:
-        print(printable(f"  {note.name:<{width}}  {note.treatment}"))
+        print(printable(f"  {note.name:<{width}}  {'' if note.used else 'left out: '}{note.treatment}"))
     print(f"\n{detector.promise}.")
     if detector.shortage:
         print(f"Warning: {detector.shortage}.")

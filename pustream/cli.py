@@ -1,6 +1,7 @@
 """The command line. Each command imports its work when called, so that `--help` is instant."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -167,8 +168,11 @@ def main() -> None:
     # The variables are read when numpy loads, and the refit process inherits them.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = "1"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
+    except SystemExit as ending:
+        sys.exit(0 if ending.code == 128 + signal.SIGINT else ending.code)  # A signal is no failure.
     except PustreamError as error:
         from pustream.logs import report_fatal
 

@@ -66,10 +66,8 @@ def _is_table(field: msgspec.structs.FieldInfo) -> bool:
 
 
 def _suggestion(key: str) -> str:
-    name = key.rpartition(".")[2]
-    nearest = [known for known in KEYS if known.endswith(f".{name}")] or difflib.get_close_matches(
-        key, KEYS, n=1, cutoff=0.3
-    )
+    same_name = [known for known in KEYS if known.endswith("." + key.rpartition(".")[2])]
+    nearest = difflib.get_close_matches(key, same_name or KEYS, n=1, cutoff=0 if same_name else 0.3)
     return f"; did you mean '{nearest[0]}'?" if nearest else ""
 
 

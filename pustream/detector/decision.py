@@ -9,6 +9,7 @@ from pustream.arrays import Bools, Floats
 from pustream.config import DecisionSettings
 
 _REVIEW_EVERY = 50
+_MARGIN = 4  # The score past the last inlier is a guess from a few of them, so it must clear the budget well.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ def within_budget(scores: Scores, budget: float) -> Bools:
         return scores.p_value <= budget
     # No p-value can meet the budget, so flag what lies far beyond every inlier.
     beyond_all = scores.p_value <= scores.least_p_value
-    return beyond_all & (scores.remote | (scores.score >= -log10(budget)))
+    return beyond_all & (scores.remote | (scores.score >= -log10(budget / _MARGIN)))
 
 
 class Discoveries:

@@ -3,7 +3,6 @@
 from math import sqrt
 
 import numpy as np
-from river.drift import PageHinkley
 
 from pustream.arrays import Bools
 
@@ -14,6 +13,8 @@ class RateWatch:
     """Fires when events become more or less frequent."""
 
     def __init__(self) -> None:
+        from river.drift import PageHinkley  # Slow to load, and the refit process has no use for it.
+
         # Finds a change of one standard deviation a block within some 16 blocks. With `alpha` below 1 the
         # sums would wander on a long steady stream, and fire by chance.
         self._test = PageHinkley(min_instances=4, delta=0.5, threshold=7, alpha=1)

@@ -25,6 +25,12 @@ class Forest:
     rules_out: Ints
     vote: Ints  # (trees, leaves): the window's share of the leaf
 
+    @classmethod
+    def of(cls, trees: list[Any]) -> "Forest":
+        """From the `tree_` of scikit-learn regressors."""
+        feature, threshold, rules_out, vote = map(np.array, zip(*map(_flatten, trees), strict=True))
+        return cls(feature.T.copy(), threshold.T.copy(), rules_out.T.copy(), vote)
+
     def __call__(self, features: Floats) -> Floats:
         """From 0 for a record like only the inliers to 1 for one like only the window."""
         return np.asarray(self.votes(features).sum(axis=0) / (len(self.vote) * _FULL_VOTE))
@@ -63,11 +69,8 @@ def grow(
                 min_samples_leaf=3,
                 random_state=seeds,
             )
-            grown.append(
-                _flatten(tree.fit(features[rows], in_window[rows], weights[rows], check_input=False).tree_)
-            )
-    feature, threshold, rules_out, vote = (np.array(part) for part in zip(*grown, strict=True))
-    forest = Forest(feature.T.copy(), threshold.T.copy(), rules_out.T.copy(), vote)
+            grown.append(tree.fit(features[rows], in_window[rows], weights[rows], check_input=False).tree_)
+    forest = Forest.of(grown)
     unseen = (forest.votes(features) * ~seen).sum(axis=0) / (trees // 2 * _FULL_VOTE)
     return forest, unseen[: len(inliers)], unseen[len(inliers) :]
 

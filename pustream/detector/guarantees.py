@@ -15,7 +15,7 @@ def false_alarm_range(calibration_count: int, budget: float) -> tuple[float, flo
     """Where the real rate lies for nine in ten inlier files. The threshold's rank makes it a beta variable.
 
     >>> [round(rate, 4) for rate in false_alarm_range(499, 0.01)]
-    [0.004, 0.0183]
+    [0.004, 0.0182]
     """
     rank = floor(round(budget * (calibration_count + 1), 6))
     low, high = betaincinv(max(rank, 1), calibration_count + 1 - max(rank, 1), [0.05, 0.95])

@@ -31,7 +31,7 @@ class Wording:
         weights = self.explainer.weights(rows, features, nearest)
         fields = np.argsort(-weights, axis=1, kind="stable")[:, :_MOST_REASONS]
         top_weights = np.take_along_axis(weights, fields, axis=1).round(2)
-        typical = np.take_along_axis(self.explainer.typical(nearest), fields, axis=1)
+        typical = self.explainer.typical(rows, nearest, fields)
         return [
             [
                 self._reason(record, *reason)

@@ -56,11 +56,15 @@ class Model:
         values: Floats,
         held_out: Floats,
     ) -> "Model":
-        """`values` are the positives' leave-one-out basis values, which calibrate if none are held out."""
-        if isinstance(classifier.basis, EvidenceBasis):
+        """`values` is the positives' basis, each from the parts of it that did not see that record."""
+        basis = classifier.basis
+        if isinstance(basis, EvidenceBasis):
             ceiling = np.quantile(classifier.g(positives, values), _CEILING_SHARE)
             classifier = replace(classifier, ceiling=float(ceiling))
-        g = classifier.g(held_out) if len(held_out) else classifier.g(positives, values)
+        g = classifier.g(held_out) if len(held_out) else np.empty(0)
+        # Novelty alone fits nothing to the positives, so they calibrate too, and steady the threshold.
+        if not len(held_out) or (isinstance(basis, EvidenceBasis) and basis.learned is None):
+            g = np.concatenate([g, classifier.g(positives, values)])
         return cls(number, classifier, prior, Tail.of(-g))
 
     @classmethod

@@ -8,32 +8,42 @@ from pustream.arrays import Floats, Ints
 from pustream.detector.reference import POINT, Reference
 from pustream.records import Column
 
+# A wild field drags the nearest inliers far out with it, so the gap to all inliers counts too.
+_CENTRE_WEIGHT = 0.25
+_OVERSHOOT_WEIGHT = 100.0
+
 
 class Explainer:
     def __init__(self, reference: Reference) -> None:
         self._reference = reference
         self._points = reference.positives[:, POINT]
-        self._by_field = np.argsort(reference.space.owner, kind="stable")
-        self._field_starts = np.searchsorted(
-            reference.space.owner[self._by_field], range(len(reference.columns))
-        )
-        usual = self._gaps(self._points, reference.nearest).mean(axis=0)
-        self._usual = usual + (usual.mean() or 1.0)
+        self._centre = self._points.mean(axis=0)
+        self.middle = middle_row(reference.rows)
+        owner = reference.space.owner
+        self._by_field = np.argsort(owner, kind="stable")
+        self._field_starts = np.searchsorted(owner[self._by_field], range(len(reference.columns)))
 
     def weights(self, rows: Floats, features: Floats, nearest: Ints) -> Floats:
-        """Each field's share of the blame: its gap to the nearest inliers, against its usual gap."""
-        blame = self._gaps(features[:, POINT], nearest) / self._usual
-        blame *= 1 + 10 * np.log1p(self._reference.ranges.overshoot(rows))
-        blame += 1e-12
+        """Each field's share of the blame."""
+        points = features[:, POINT]
+        gaps = (points - self._points[nearest].mean(axis=1)) ** 2 + _CENTRE_WEIGHT * (
+            points - self._centre
+        ) ** 2
+        blame = np.add.reduceat(gaps[:, self._by_field], self._field_starts, axis=1, dtype=float) + 1e-12
+        blame *= 1 + _OVERSHOOT_WEIGHT * np.log1p(self._reference.ranges.overshoot(rows))
         return np.asarray(blame / blame.sum(axis=1, keepdims=True))
 
-    def typical(self, nearest: Ints) -> Floats:
-        """The middle value among the nearest inliers; for a category, among the more common."""
-        return np.sort(self._reference.rows[nearest], axis=1)[:, (nearest.shape[1] - 1) // 2]
+    def typical(self, rows: Floats, nearest: Ints, fields: Ints) -> Floats:
+        """For some fields of each row: the inliers' middle value, or the nearest inliers' if that is
+        further from the row's, as when a value is common but does not go with the other fields."""
+        values, overall = np.take_along_axis(rows, fields, axis=1), self.middle[fields]
+        nearby = middle_row(self._reference.rows[nearest.T[:, :, None], fields])
+        return np.where(np.abs(values - nearby) > np.abs(values - overall), nearby, overall)
 
-    def _gaps(self, points: Floats, nearest: Ints) -> Floats:
-        squares = (points - self._points[nearest].mean(axis=1)).astype(float) ** 2
-        return np.asarray(np.add.reduceat(squares[:, self._by_field], self._field_starts, axis=1))
+
+def middle_row(rows: Floats) -> Floats:
+    """A median that is a real value. Of a category, coded by frequency, it is a common one."""
+    return np.asarray(np.sort(rows, axis=0)[(len(rows) - 1) // 2])
 
 
 def in_user_units(column: Column, value: float) -> float | str | bool | None:

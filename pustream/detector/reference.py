@@ -54,15 +54,15 @@ class Reference:
 
         points = self.space(self.rows)
         self._neighbours = Neighbours(points, _SHARDS)
-        self.nearest = self._neighbours.find(points, own=np.arange(len(points)))
-        distance = self._neighbours.distance(points, self.nearest)
+        nearest = self._neighbours.find(points, own=np.arange(len(points)))
+        distance = self._neighbours.distance(points, nearest)
         self._sparseness = distance + (0.3 * distance.mean() or 1.0)
         overshoot = self.ranges.overshoot(self.rows, leave_out=True).max(axis=1)
         self._rare_overshoot = max(float(np.quantile(overshoot, 0.998, method="higher")), 0.5)
         self._remote_distance = max(3 * float(distance.max()), 1.0)
         self._remote_overshoot = max(3 * float(overshoot.max()), 1.0)
 
-        self.positives = self._features(points, self.nearest, overshoot)
+        self.positives = self._features(points, nearest, overshoot)
         self.held_out = self.measure(rows[:held])[0]
 
     @property

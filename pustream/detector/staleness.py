@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from pustream.arrays import Floats
-from pustream.detector.reasons import Explainer, in_user_units
+from pustream.detector.reasons import Explainer, in_user_units, middle_row
 from pustream.detector.reference import NOVELTY, Reference
 from pustream.detector.window import RECENT, Window
 from pustream.records import FieldFilter
@@ -59,7 +59,7 @@ class Staleness:
         column = self._reference.columns[index]
         if self._hidden.covers(column.name):
             return column.name
-        was, now = (float(np.sort(part[:, index])[len(part) // 2]) for part in (self._reference.rows, rows))
+        was, now = float(self._explainer.middle[index]), float(middle_row(rows[:, index]))
         if column.kind == "category" and now >= len(column.levels):
             return f"{column.name} (now rare or new values)"
         was_text, now_text = (_text(in_user_units(column, value)) for value in (was, now))

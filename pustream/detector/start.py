@@ -22,7 +22,7 @@ def announce(detector: Detector) -> None:
     log.info("Loaded %s inliers with %d fields", f"{detector.inliers.count:,}", len(detector.schema.columns))
     for note in detector.inliers.notes:
         if not note.used:
-            log.info("Field %r: %s", note.name, note.treatment)
+            log.info("Field %r is left out: %s", note.name, note.treatment)
     log.info("%s", detector.promise)
     if detector.shortage:
         log.warning("%s", detector.shortage)

@@ -29,7 +29,7 @@ class Tail:
         return np.asarray((count - np.searchsorted(self.values, values) + 1) / (count + 1))
 
     def surprise(self, values: Floats) -> Floats:
-        """Minus the log of `share`, rising smoothly between its steps and on past the last.
+        """Minus the log of `share`, rising smoothly from each of its steps to the next and on past the last.
 
         Past the sample it grows as the log of the excess, as it would under a heavy tail.
         """
@@ -38,9 +38,8 @@ class Tail:
         below, above = self.values[np.maximum(place - 1, 0)], self.values[np.minimum(place, count - 1)]
         to_next_step = (above - values) / np.where(above > below, above - below, np.inf)
         excess = np.maximum(values - self.values[-1], 0)
-        return np.asarray(
-            np.log((count + 1) / (count - place + 1 + to_next_step) * (1 + excess / self._spread))
-        )
+        rank = np.maximum(count - place + to_next_step, 1) / (1 + excess / self._spread)
+        return np.asarray(np.log((count + 1) / rank))
 
     @cached_property
     def _spread(self) -> float:

@@ -11,7 +11,7 @@ from pustream.records import FieldFilter, Record, Rejection
 
 log = logging.getLogger(__name__)
 
-# Refits land between batches. Batches end at fixed counts, so a prefix is scored as the whole is.
+# Refits land at fixed counts of scored records, so neither later records nor bad ones change a score.
 BATCH = 100
 _NAMED_REJECTIONS = 100
 
@@ -34,8 +34,8 @@ class Backtest:
 
     def run(self, numbered: Iterable[tuple[int, Record | Rejection]]) -> Iterator[Batch]:
         readable = self._readable(numbered)
-        while batch := list(islice(readable, BATCH)):
-            if self.detector.refit_inline():
+        while batch := list(islice(readable, BATCH - self.scored % BATCH)):
+            if self.scored % BATCH == 0 and self.detector.refit_inline():
                 self.refits.append((self.scored, self.detector.prior))
             lines, records = (list(column) for column in zip(*batch, strict=True))
             judgement = self.detector.judge(records)

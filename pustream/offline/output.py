@@ -1,5 +1,6 @@
 """Opens the file that a command writes."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,9 +21,12 @@ def check_output(path: Path, *inputs: str | None) -> None:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[BinaryIO]:
+def writing(path: Path | None) -> Iterator[BinaryIO]:
+    """The file, or standard output. A reader that leaves early, as `head` does, is no error."""
     try:
-        with path.open("wb") as file:
+        with open(path or sys.stdout.fileno(), "wb", closefd=bool(path)) as file:
             yield file
+    except BrokenPipeError:
+        pass
     except OSError as error:
-        raise PustreamError(f"cannot write to {path}: {error.strerror}") from None
+        raise PustreamError(f"cannot write to {path or 'standard output'}: {error.strerror}") from None

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from contextlib import nullcontext
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def replay(stream: str, settings: Settings, output: Path | None) -> None:
     batches = backtest.run(chain(first, numbered))
     if output or not sys.stdout.isatty():  # Verdicts on a terminal are their own progress.
         batches = with_progress(batches, backtest)
-    with writing(output) if output else nullcontext(sys.stdout.buffer) as sink:
+    with writing(output) as sink, suppress(KeyboardInterrupt):
         for batch in batches:
             sink.write(b"".join(verdict.to_json() + b"\n" for _, verdict in backtest.verdicts(batch)))
             sink.flush()

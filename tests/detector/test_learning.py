@@ -1,0 +1,127 @@
+"""Refits find what distance alone misses, and are not fooled by normal traffic."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.metrics import average_precision_score
+
+from pustream.errors import InputError
+from tests.support.streams import as_records, detector_for, mixed, normal, run
+
+FIRST = np.array([2.5, -2.5, 0, 0, 0, 0, 0, 0])
+SECOND = FIRST[::-1]
+
+
+def groups(count, shares, seed):
+    """Normal traffic of four kinds."""
+    kind = np.random.default_rng([seed, 2]).choice(4, count, p=shares)
+    return normal(count, seed=seed) + 6 * np.eye(4, 8, 4)[kind]
+
+
+def test_refits_find_outliers_that_distance_misses():
+    rows, outlier = mixed(2000, 0.08, FIRST)
+    learned, static = (run(detector_for(normal(2000), refit__enabled=on), rows) for on in (True, False))
+    assert static.refits == []
+    assert static.flags[outlier].mean() < 0.3
+    assert learned.flags[1000:][outlier[1000:]].mean() > 0.85
+    assert learned.flags[~outlier].mean() < 0.02
+    assert [refit.warm for refit in learned.refits[:3]] == [False, True, True]
+    assert all(refit.gap <= 1e-4 for refit in learned.refits)
+
+
+def test_a_change_of_outliers_is_followed_early():
+    (before, _), (after, outlier) = mixed(8000, 0.15, FIRST), mixed(1600, 0.15, SECOND, seed=2)
+    detector = detector_for(normal(2000))
+    calm = run(detector, before)
+    changed = run(detector, after)
+    assert len(calm.refits) < 30, "a steady stream backs off from the 40 refits of a fixed schedule"
+    assert "drift" in changed.triggers[:2]
+    assert changed.flags[800:][outlier[800:]].mean() > 0.85
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 0.5])
+def test_the_prior_is_estimated(share):
+    detector = detector_for(normal(2000), refit__every_records=2000)
+    run(detector, mixed(2000, share, 1.5 * FIRST)[0])
+    assert detector.prior == pytest.approx(1 - share, abs=0.03)
+
+
+def test_a_given_prior_is_used():
+    refit = run(detector_for(normal(1000), model__prior=0.7), mixed(200, 0.3, FIRST)[0]).refits[0]
+    assert refit.prior == 0.7
+    weights = np.full(200, 1 / 200)
+    assert weights @ refit.duals.values == pytest.approx(0.7, abs=1e-3)
+
+
+def test_runs_of_a_small_familiar_group_are_not_taken_for_outliers():
+    inliers = groups(4000, [0.6, 0.3, 0.08, 0.02], 0)
+    stream = np.vstack([groups(800, np.eye(4)[kind], kind + 1) for kind in (0, 3, 1, 2)])
+    learned, static = (
+        run(detector_for(inliers, refit__enabled=on), stream).flags.mean() for on in (True, False)
+    )
+    assert learned < static + 0.01
+
+
+def test_a_replica_that_sees_part_of_normal_traffic_still_learns():
+    stream, outlier = groups(2000, [0, 0, 0.5, 0.5], 1), np.random.default_rng(0).random(2000) < 0.08
+    stream[outlier] = FIRST + 6 * np.eye(8)[7] + 0.4 * normal(outlier.sum(), seed=3)
+    result = run(detector_for(groups(4000, [0.4, 0.3, 0.15, 0.15], 0)), stream)
+    assert result.refits[-1].finding == "outliers in a part of the traffic"
+    assert result.flags[1000:][outlier[1000:]].mean() > 0.8
+    assert result.flags[~outlier].mean() < 0.025
+
+
+@pytest.mark.parametrize(
+    ("basis", "loss"),
+    [
+        ("evidence", "logistic"),
+        ("evidence", "squared"),
+        ("evidence", "modified_huber"),
+        ("gaussian", "double_hinge"),
+        ("linear", "logistic"),
+        ("polynomial", "squared"),
+    ],
+)
+def test_other_losses_and_bases_learn_too(basis, loss):
+    rows, outlier = mixed(900, 0.2, FIRST)
+    result = run(detector_for(normal(800), model__basis=basis, model__loss=loss), rows)
+    assert result.refits[-1].warm
+    assert average_precision_score(outlier[500:], result.score[500:]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"model__loss": "hinge"}, "not convex"),
+        ({"model__loss": "perceptron"}, "perceptron"),
+        ({"model__basis": "polynomial", "model__degree": 9}, "terms"),
+    ],
+)
+def test_a_model_that_cannot_work_is_refused_at_start(settings, cause):
+    with pytest.raises(InputError, match=cause):
+        detector_for(normal(100), **settings)
+
+
+def test_a_job_gives_the_same_model_in_any_process_and_a_failed_one_changes_nothing():
+    detector = detector_for(normal(1000))
+    detector.judge(as_records(mixed(300, 0.1, FIRST)[0]), now=0)
+    job, first = detector.next_refit(0), detector.model_id
+    detector.judge(as_records(normal(300, seed=4)), now=0)
+    assert detector.next_refit(0) is None, "one refit at a time"
+    assert pickle.loads(pickle.dumps(job)).run().model.id == job.run().model.id
+    detector.refit_failed(0)
+    assert detector.model_id == first
+    assert detector.next_refit(0.1) is None
+    assert detector.next_refit(10).trigger == "records"
+
+
+def test_a_slow_stream_is_refitted_by_time_and_an_idle_one_is_not():
+    detector = detector_for(normal(1000))
+    assert detector.next_refit(0) is None
+    detector.judge(as_records(normal(1, seed=1)), now=1)
+    assert detector.next_refit(59) is None
+    job = detector.next_refit(60)
+    assert job.trigger == "time"
+    detector.adopt(job.run(), 61)
+    assert detector.next_refit(1000) is None

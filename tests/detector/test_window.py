@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from pustream.detector.window import Window
+
+
+def arrival_times(per_second, seconds, batch):
+    """When the records arrived that the window holds at the end."""
+    window = Window(4000, 60, columns=1, features=1)
+    for now in np.arange(0, seconds, batch / per_second):
+        times = np.full((batch, 1), now)[window.admit(batch, now)]
+        window.add(times, times, now)
+    sample = window.sample()
+    assert (np.diff(sample.ids) > 0).all()
+    return sample.rows[:, 0]
+
+
+def test_a_slow_stream_keeps_its_newest_records():
+    times = arrival_times(5, 2000, batch=1)
+    assert times == pytest.approx(np.arange(1200, 2000, 0.2))
+
+
+@pytest.mark.parametrize("per_second", [1000, 50_000])
+def test_a_fast_stream_is_sampled_over_the_last_minute(per_second):
+    times = arrival_times(per_second, 200, batch=per_second // 20)
+    assert len(times) == 4000
+    assert (times >= 198.9).sum() >= 1000
+    assert times.min() >= 139
+    assert np.histogram(times, np.arange(140, 200, 10))[0].min() > 300
+
+
+def test_without_a_clock_nothing_is_sampled():
+    window = Window(100, 60, columns=1, features=1)
+    for part in np.array_split(np.arange(1000.0)[:, None], [7, 300, 310, 950]):
+        window.add(part[window.admit(len(part), None)], part, None)
+    assert window.sample().rows[:, 0].tolist() == list(range(900, 1000))
