@@ -9,7 +9,8 @@ from pustream.arrays import Bools, Floats
 from pustream.config import DecisionSettings
 
 _REVIEW_EVERY = 50
-_MARGIN = 4  # The score past the last inlier is a guess from a few of them, so it must clear the budget well.
+_FAR = 0.5  # Half as far out again as the furthest inlier.
+_MARGIN = 3  # The score past the last inlier is a guess from a few of them, so it must clear the budget well.
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +18,7 @@ class Scores:
     g: Floats
     p_value: Floats
     score: Floats
-    remote: Bools
+    remoteness: Floats
     least_p_value: float
 
 
@@ -41,7 +42,7 @@ def within_budget(scores: Scores, budget: float) -> Bools:
         return scores.p_value <= budget
     # No p-value can meet the budget, so flag what lies far beyond every inlier.
     beyond_all = scores.p_value <= scores.least_p_value
-    return beyond_all & (scores.remote | (scores.score >= -log10(budget / _MARGIN)))
+    return beyond_all & ((scores.remoteness > _FAR) | (scores.score >= -log10(budget / _MARGIN)))
 
 
 class Discoveries:

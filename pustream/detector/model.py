@@ -83,5 +83,7 @@ class Model:
 
     def scores(self, features: Floats) -> Scores:
         g, tail = self.classifier.g(features), self.calibration
-        remote = features[:, REMOTENESS] > 1
-        return Scores(g, tail.share(-g), tail.surprise(-g) / np.log(10), remote, 1 / (len(tail.values) + 1))
+        remoteness = features[:, REMOTENESS]
+        return Scores(
+            g, tail.share(-g), tail.surprise(-g) / np.log(10), remoteness, 1 / (len(tail.values) + 1)
+        )
