@@ -45,11 +45,13 @@ class RefitProcess:
                 process_group=0,  # out of reach of the terminal's Ctrl-C
             )
         self.pid = self._process.pid
+        self.has_answered = False
 
     def run(self, job: Any) -> tuple[Any, float]:
         """Blocks until the result and its seconds are back. Raises `OSError` if the process dies first."""
         _send(self._socket, job)
         result, seconds = _receive(self._socket)
+        self.has_answered = True
         if isinstance(result, str):
             raise RefitError(result)
         return result, seconds

@@ -15,13 +15,14 @@ from pustream.logs import Throttle
 log = logging.getLogger(__name__)
 
 _RESPAWN_SECONDS = 2.0
+_LOADING_SECONDS = 60.0  # on top of the timeout, for a new process to import its libraries
 
 
 @dataclass(frozen=True)
 class _Running:
     detector: Detector
     result: Future[tuple[Refit, float]]
-    started: float
+    deadline: float
 
 
 class Refits:
@@ -35,12 +36,11 @@ class Refits:
 
     def tend(self, detector: Detector, settings: RefitSettings, now: float) -> None:
         """Never waits. Whatever goes wrong, the last good model stays."""
-        timeout = settings.timeout_seconds
         if self._running is not None:
             if self._running.result.done():
                 self._collect(self._running, detector, now)
-            elif now - self._running.started > timeout:
-                self._fail(self._running, f"it took more than {timeout:g} s", now)
+            elif now > self._running.deadline:
+                self._fail(self._running, f"it took more than {settings.timeout_seconds:g} s", now)
                 self._discard_process()
             return
         if self._process and (ending := self._process.ending()):
@@ -49,7 +49,8 @@ class Refits:
         process = self.spawn(now) if settings.enabled else None
         if process and (job := detector.next_refit(now)):
             self._metrics.refits.labels(job.trigger).inc()
-            self._running = _Running(detector, in_background(lambda: process.run(job)), now)
+            deadline = now + settings.timeout_seconds + (0 if process.has_answered else _LOADING_SECONDS)
+            self._running = _Running(detector, in_background(lambda: process.run(job)), deadline)
 
     def close(self) -> None:
         if self._process:

@@ -85,5 +85,12 @@ def _expose(
 
 def _calm_the_collector() -> None:
     """A batch is thousands of short-lived objects, which would set off constant collections."""
+
+    def collect() -> None:
+        while True:  # also when little is allocated: the client leaves failed connections' sockets to it
+            time.sleep(10)
+            gc.collect()
+
     gc.freeze()
     gc.set_threshold(50_000)
+    threading.Thread(target=collect, daemon=True).start()

@@ -1,10 +1,11 @@
-"""Kills the worker and restarts the broker under load, then accounts for every record, in both modes.
+"""Kills workers and restarts the broker under load, then accounts for every record, in both modes.
 
 python -m tests.benchmarks.soak
 """
 
 import argparse
 import random
+import signal
 import sys
 import tempfile
 import time
@@ -18,59 +19,46 @@ from tests.support.worker import is_alive
 MODES = {"at-least-once": False, "exactly-once": True}
 
 
-def soak(broker, folder, exactly_once, records, kills, restarts, seed):
-    """Each worker gets a share of the records, and is killed at a random point in it."""
+def soak(broker, folder, exactly_once, records, kills, restarts, replicas, seed):
+    """Each turn sends a share of the records, and kills the oldest replica while it works on them."""
     rng = random.Random(seed)
     restart_in = set(rng.sample(range(kills), restarts))
-    with Pipeline(broker, folder, partitions=6) as pipeline:
-        pipeline.settings |= {
-            "kafka.exactly_once": exactly_once,
-            "state.dir": folder / f"state-{pipeline.group}",
-            "state.every_seconds": 0.3,
-            "kafka.instance_id": "soak",  # so that a successor need not wait out the session
-        }
+    with Pipeline(broker, folder, partitions=2 * replicas) as pipeline:
+        pipeline.settings |= {"kafka.exactly_once": exactly_once, "state.every_seconds": 0.5}
+
+        def launch(slot):
+            state = folder / f"{pipeline.group}-{slot}"
+            return pipeline.launch({"kafka.instance_id": f"replica-{slot}", "state.dir": state})
+
+        workers = [launch(slot) for slot in range(replicas)]
         for turn in range(kills):
             share = records * (turn + 1) // kills - records * turn // kills
-            worker = pipeline.launch()
             if turn in restart_in:
-                _restart_the_broker(pipeline, worker, share // 2, rng)
+                _restart_the_broker(pipeline, workers, share // 2, rng)
                 share -= share // 2
-            pipeline.send(share)
-            _kill_at_work(pipeline, worker, rng)
+            _kill_at_work(pipeline, workers[turn % replicas], share, rng)
+            workers[turn % replicas] = launch(turn % replicas)
             print(f"kill {turn + 1} of {kills}", end="\r", file=sys.stderr)
-        pipeline.start()
-        pipeline.drain(600)
-        time.sleep(1)  # for the last transaction's markers
-        return pipeline.ledger()
+        return pipeline.assert_nothing_lost()
 
 
-def _restart_the_broker(pipeline, worker, records, rng):
-    """While the worker is busy. That same worker has to recover and catch up."""
+def _restart_the_broker(pipeline, workers, records, rng):
+    """While the workers are busy. Those same workers have to recover and catch up."""
+    for worker in workers:
+        worker.wait_until_ready()
     pipeline.send(records)
-    worker.wait_for_metric("records_consumed_total")
     rng.choice((pipeline.broker.kill, pipeline.broker.stop))()
     pipeline.broker.start()
     pipeline.drain(300)
 
 
-def _kill_at_work(pipeline, worker, rng):
-    """At a random moment while it works off its backlog, so that both early and late steps are hit."""
-    before = worker.metric("records_consumed_total")
-    backlog = len(pipeline.good) + len(pipeline.bad) - pipeline.committed()
-    target = before + max(1, rng.uniform(0, 0.6) * backlog)
-    children = worker.wait_until(worker.children)
-    deadline = time.monotonic() + 120
-    while worker.metric("records_consumed_total") < target and not _caught_up(worker):
-        assert time.monotonic() < deadline, f"the worker has stalled:\n{worker.log}"
-        time.sleep(0.05)
-    time.sleep(rng.uniform(0, 0.15))
-    worker.kill()
-    wait_until(lambda: not any(map(is_alive, children)), 10, "the children to end")
-
-
-def _caught_up(worker):
-    lags = worker.samples("consumer_lag_records")
-    return lags and not any(lag.value for lag in lags)
+def _kill_at_work(pipeline, worker, records, rng):
+    worker.wait_until_ready()
+    children = worker.children()
+    pipeline.send(records)
+    time.sleep(rng.uniform(0, 0.3))
+    assert worker.kill() == -signal.SIGKILL, f"the worker had already exited:\n{worker.log}"
+    wait_until(lambda: not any(map(is_alive, children)), 30, "the children to end")
 
 
 def main():
@@ -78,6 +66,7 @@ def main():
     parser.add_argument("--records", type=int, default=1_000_000)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--restarts", type=int, default=10, help="of the broker, by SIGTERM or SIGKILL")
+    parser.add_argument("--replicas", type=int, default=3)
     parser.add_argument("--mode", choices=MODES, action="append", help="default: both")
     parser.add_argument("--seed", type=int, default=0)
     options = vars(parser.parse_args())
@@ -89,7 +78,6 @@ def main():
             counts = (ledger.sent, ledger.verdicts, ledger.dead_letters, ledger.lost, ledger.duplicated)
             minutes = (time.monotonic() - started) / 60
             print(f"| {mode} | {' | '.join(f'{count:,}' for count in counts)} | {minutes:.0f} |", flush=True)
-            ledger.assert_kept(MODES[mode])
 
 
 if __name__ == "__main__":

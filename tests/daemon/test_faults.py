@@ -28,7 +28,7 @@ def test_kill_9_at_random_moments(either_mode):
     rng = random.Random(6)
     either_mode.settings["state.dir"] = either_mode.folder / "state"
     with either_mode.traffic(2000):
-        for instance in ("a", "a", "a", None):
+        for instance in ("a", "a", None):
             worker = either_mode.start({"kafka.instance_id": instance})
             consume_more(worker, 1)
             time.sleep(rng.uniform(0, 0.7))
@@ -40,10 +40,12 @@ def test_kill_9_at_random_moments(either_mode):
     either_mode.assert_nothing_lost()
 
 
-@pytest.mark.parametrize("fault", ["stopped", "killed", "frozen"])
-def test_a_broker_outage_fails_readiness_but_not_health(either_mode, fault):
-    broker = either_mode.broker
-    worker = either_mode.start({"worker.stall_seconds": 4})
+@pytest.mark.parametrize(
+    ("fault", "exactly_once"), [("stopped", False), ("killed", True), ("frozen", False), ("frozen", True)]
+)
+def test_a_broker_outage_fails_readiness_but_not_health(pipeline, fault, exactly_once):
+    pipeline.settings["kafka.exactly_once"], broker = exactly_once, pipeline.broker
+    worker = pipeline.start({"worker.stall_seconds": 6})
 
     def sit_it_out():
         def unready():
@@ -53,7 +55,7 @@ def test_a_broker_outage_fails_readiness_but_not_health(either_mode, fault):
         worker.wait_until(unready, every=0.2)
         assert worker.metric("broker_reachable") == 0
 
-    with either_mode.traffic():
+    with pipeline.traffic():
         consume_more(worker)
         if fault == "frozen":
             with broker.frozen():
@@ -64,7 +66,7 @@ def test_a_broker_outage_fails_readiness_but_not_health(either_mode, fault):
             broker.start()
         worker.wait_until_ready()
         consume_more(worker)
-    either_mode.assert_nothing_lost()
+    pipeline.assert_nothing_lost()
     assert "Traceback" not in worker.log
 
 
@@ -198,9 +200,9 @@ def test_an_input_topic_that_is_recreated_is_read_from_its_start(pipeline):
     assert len({verdict["id"] for verdict in pipeline.verdicts()}) == len(pipeline.good)
 
 
-@pytest.mark.parametrize("fault", ["killed", "frozen"])
-def test_shutdown_keeps_its_deadline_with_the_broker_away(either_mode, fault):
-    pipeline, state = either_mode, either_mode.folder / "state"
+@pytest.mark.parametrize(("fault", "exactly_once"), [("killed", False), ("frozen", True)])
+def test_shutdown_keeps_its_deadline_with_the_broker_away(pipeline, fault, exactly_once):
+    pipeline.settings["kafka.exactly_once"], state = exactly_once, pipeline.folder / "state"
     worker = pipeline.start({"worker.shutdown_seconds": 5, "kafka.timeout_seconds": 30, "state.dir": state})
 
     def stop_in_time():

@@ -6,6 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import fastavro
+import kafka
 
 from tests.support.ledger import serial_of
 from tests.support.pipeline import FIELDS
@@ -18,7 +19,7 @@ def test_reads_every_compression_and_skips_tombstones_and_aborted_records(pipeli
         pipeline.send(300, producer=pipeline.client.producer(compression_type=codec, linger_ms=200))
     pipeline.produce(None, key=b"gone")
     pipeline.flush()
-    producer = pipeline.client.producer(transactional_id=pipeline.group)
+    producer = pipeline.client.producer(transactional_id=pipeline.group, transaction_timeout_ms=600_000)
     producer.init_transactions()
     for finish in (producer.abort_transaction, producer.commit_transaction, producer.abort_transaction):
         producer.begin_transaction()
@@ -27,13 +28,16 @@ def test_reads_every_compression_and_skips_tombstones_and_aborted_records(pipeli
         finish()
         if finish == producer.abort_transaction:
             pipeline.good -= serials
+    producer.begin_transaction()
+    producer.produce(pipeline.input, b"never committed", partition=0)
+    producer.flush()
 
     worker = pipeline.start()
     pipeline.assert_nothing_lost()
     assert worker.metric("tombstones_total") == 1
     assert worker.metric("records_consumed_total") == 1211
     worker.wait_until(lambda: len(worker.samples("consumer_lag_records")) == 3)
-    worker.wait_until(lambda: worker.metric("consumer_lag_records") == 0)  # transaction markers are not lag
+    worker.wait_until(lambda: worker.metric("consumer_lag_records") == 0)  # markers and open ones are no lag
 
 
 def test_a_dead_letter_has_the_original_bytes_with_reason_and_origin(pipeline):
@@ -60,7 +64,14 @@ def test_a_dead_letter_has_the_original_bytes_with_reason_and_origin(pipeline):
 
 
 def test_a_header_name_that_is_not_utf8_does_not_stop_the_stream(pipeline):
-    pipeline.produce(OUTLIER, headers=[(b"caf\xe9", b"\xff")], partition=0)
+    class Latin1(str):
+        def encode(self, *_):
+            return super().encode("latin-1")
+
+    with kafka.KafkaProducer(bootstrap_servers=pipeline.broker.servers) as producer:
+        headers = [(Latin1("caf\xe9"), b"\xff"), ("serial", b"-1")]
+        producer.send(pipeline.input, json.dumps(OUTLIER).encode(), headers=headers, partition=0).get()
+    pipeline.good.add(-1)
     pipeline.send(10, partition=0)
     pipeline.start()
     pipeline.assert_nothing_lost()

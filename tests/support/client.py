@@ -2,12 +2,12 @@
 
 import socket
 import uuid
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
+import kafka
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     Producer,
@@ -81,23 +81,25 @@ class Client:
 
     def committed(self, group):
         """The group's offsets, by (topic, partition)."""
-
-        def ask():
-            with self.admin() as client:
-                request = client.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
-                return {(p.topic, p.partition): p.offset for p in request[group].result().topic_partitions}
-
-        return _once_loaded(ask)
+        offsets = self._ask_coordinator(lambda client: client.list_group_offsets(group)[group])
+        return {tuple(partition): at.offset for partition, at in offsets.items()}
 
     def members(self, group):
         """The group's member ids; none while it rebalances."""
+        found = self._ask_coordinator(lambda client: client.describe_groups([group])[group])
+        return {member["member_id"] for member in found["members"] if found["group_state"] == "Stable"}
 
-        def ask():
-            with self.admin() as client:
-                found = client.describe_consumer_groups([group])[group].result()
-                return {member.member_id for member in found.members if found.state.name == "STABLE"}
+    def _ask_coordinator(self, ask):
+        """Through kafka-python after all: librdkafka can crash if the coordinator is still starting."""
 
-        return _once_loaded(ask)
+        def attempt():
+            with (
+                suppress(kafka.errors.KafkaError),
+                kafka.KafkaAdminClient(bootstrap_servers=self._servers) as client,
+            ):
+                return [ask(client)]
+
+        return wait_until(attempt, what="the group coordinator")[0]
 
     def read(self, topic, isolation="read_committed"):
         """Yields every message that is in the topic now, as a plain consumer sees it."""
@@ -116,15 +118,3 @@ class Client:
 
 def _results(futures):
     return [future.result() for future in futures.values()]
-
-
-def _once_loaded(ask):
-    """The group coordinator refuses questions for a moment after it starts."""
-
-    def attempt():
-        try:
-            return [ask()]
-        except KafkaException:
-            return None
-
-    return wait_until(attempt, what="the group coordinator")[0]

@@ -23,7 +23,7 @@ _TUNING = {
     "max_poll_records": 2000,
     "fetch_max_bytes": 16 << 20,
     "max_request_size": 32 << 20,  # so that the topic's own limit decides what is too large
-    "batch_size": 256 << 10,
+    "batch_size": 64 << 10,
     "linger_ms": 100,  # never waited out, as every batch is flushed
     "transaction_timeout_ms": 15_000,  # how long a dead replica's transaction holds up readers
 }

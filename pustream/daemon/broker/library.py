@@ -3,6 +3,7 @@
 The only module that imports the client, and the only one that touches its protected members.
 """
 
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Protocol
@@ -208,6 +209,34 @@ class Consumer(kafka.KafkaConsumer):  # type: ignore[misc]
 class Producer(kafka.KafkaProducer):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         super().__init__(kafka_client=_connected, **options)
+
+    def deliver(self, messages: Sequence[Any], seconds: float) -> list[Exception | None]:
+        """Sends and waits. For each message, None if the broker acknowledged it, or else why not."""
+        futures: list[Any] = []
+        cause = errors.KafkaTimeoutError("the broker did not acknowledge it in time")
+        unsent = cause
+        try:
+            for message in messages:
+                futures.append(self.send(message.topic, message.value, message.key, message.headers))
+                if futures[-1].failed():
+                    break
+        except (errors.KafkaError, ValueError) as error:  # the latter if the topic has just gone
+            unsent = error
+        # `flush` says nothing of failed sends, and returns early when a batch is split.
+        deadline = time.monotonic() + seconds
+        self._accumulator.begin_flush()
+        self._sender.wakeup()
+        for future in futures:
+            if not future.is_done:
+                with suppress(Exception):
+                    future.get(max(0.001, deadline - time.monotonic()))
+        self._accumulator._flushes_in_progress.decrement()
+        causes = [None if future.succeeded() else future.exception or cause for future in futures]
+        causes += [unsent, *[cause] * len(messages)]
+        return [
+            error if error is None or isinstance(error, errors.KafkaError) else errors.KafkaError(error)
+            for error in causes[: len(messages)]
+        ]
 
     def commit_with(self, offsets: Mapping[Partition, int], membership: Any, seconds: float) -> None:
         """Adds the offsets to the transaction and commits it. The public calls can wait for ever."""

@@ -7,12 +7,11 @@ from contextlib import suppress
 
 from pustream.config import KafkaSettings
 from pustream.daemon.broker.clients import open_client
-from pustream.daemon.broker.library import Consumer, Partition, errors, translated, wrap_partitions
-from pustream.errors import PustreamError
+from pustream.daemon.broker.library import Consumer, Partition, errors, wrap_partitions
 
 log = logging.getLogger(__name__)
 
-_EVERY_SECONDS = 1.0
+_EVERY_SECONDS = 2.0
 _ANSWER_SECONDS = 5.0
 
 
@@ -39,9 +38,11 @@ class Probe:
 
     def _watch(self) -> None:
         while not self._closed.wait(_EVERY_SECONDS):
-            failure = self._look()
+            failure = self._try_to_look()
             if failure and self.reachable:
-                failure = self._look()  # with a new client, as just one broker of several may have gone
+                failure = (
+                    self._try_to_look()
+                )  # with a new client, as just one broker of several may have gone
                 if failure:
                     log.warning("Lost the broker, and waiting for it: %s", failure)
             elif not failure and not self.reachable:
@@ -49,22 +50,24 @@ class Probe:
             self.reachable = not failure
         self._disconnect()
 
-    def _look(self) -> str | None:
-        """Refreshes the end offsets, or returns why the broker cannot be reached."""
+    def _try_to_look(self) -> str | None:
+        """Returns why the broker cannot be reached, if it cannot."""
         try:
-            self._consumer = self._consumer or open_client(
-                Consumer, self._settings, allow_auto_create_topics=False, isolation_level="read_committed"
-            )
-            with translated("reach Kafka"):
-                topics = self._consumer.describe(self._settings.input_topics, _ANSWER_SECONDS)
-        except PustreamError as error:
+            self._look()
+        except Exception as error:  # of any kind, or lag and readiness would freeze with this thread
             self._disconnect()
-            return str(error)
+            return str(error) or type(error).__name__
+        return None
+
+    def _look(self) -> None:
+        self._consumer = self._consumer or open_client(
+            Consumer, self._settings, allow_auto_create_topics=False, isolation_level="read_committed"
+        )
+        topics = self._consumer.describe(self._settings.input_topics, _ANSWER_SECONDS)
         # Asking after a deleted partition would keep the others from being refreshed.
         live = [(topic, index) for topic, index in self.positions if index < topics[topic].partitions]
         with suppress(errors.KafkaError):
             self._ends = self._consumer.end_offsets(wrap_partitions(live), _ANSWER_SECONDS * 1000)
-        return None
 
     def _disconnect(self) -> None:
         if self._consumer is not None:

@@ -23,7 +23,7 @@ from pustream.errors import InputError, PustreamError
 
 log = logging.getLogger(__name__)
 
-_POLL_MS = 200
+_POLL_MS = 400
 _BRIEF_SECONDS = 5.0
 
 
