@@ -20,7 +20,7 @@ WORKING_SET = 40
 # A step is good enough once it gains all but this share of what the model's best step could.
 SHORTFALL = 0.3
 _MOST_ITERATIONS = 400
-_TOUCHING = 1e-4  # A coefficient this near a bound is guessed to stay there.
+_TOUCHING = 1e-4  # A coefficient this near a bound, and pressed against it, is guessed to stay there.
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ class _LocalModel:
         count = len(self.weight)
         stiffest = np.diag(self.hessian) + self.weight @ self.rows**2 / self.softness
         unit = np.sqrt(np.r_[self.weight / self.softness, np.abs(self.bound_rows) @ stiffest])
-        push = np.maximum(1e-12, -self.bound_rows @ self.gradient) * (self.slack < _TOUCHING)
+        push = np.maximum(0, -self.bound_rows @ self.gradient) * (self.slack < _TOUCHING)
         for scaled in box_qp_iterates(
             hessian=(self.normals.T @ self.normals + np.diag(self.own)) * unit * unit[:, None],
             cost=(self.pull @ self.normals - self.reward) * unit,
