@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 from scipy.stats import ttest_rel
+from threadpoolctl import threadpool_limits
 
 from pustream.pu.fit import FINAL_GAP, candidate_bases
 from pustream.pu.selection import select
@@ -63,17 +64,25 @@ def trial(zeros, others, prior, rng):
     return np.transpose(results)
 
 
-def run(folder, trials):
-    """Errors and seconds, each indexed by digit, prior, trial and method."""
-    images, labels = load(folder)
-    results = np.empty((2, len(TABLE_3), len(PRIORS), trials, len(METHODS)))
-    for row, digit in enumerate(TABLE_3):
-        zeros, others = project(images, labels, digit)
-        for column, number in np.ndindex(len(PRIORS), trials):
-            rng = np.random.default_rng([digit, column, number])
-            results[:, row, column, number] = trial(zeros, others, PRIORS[column], rng)
-        print(f"0 vs {digit}: {results[1, row].sum():.0f} CPU seconds", file=sys.stderr, flush=True)
+def run_pair(digit, zeros, others, trials):
+    """Errors and seconds, indexed by prior, trial, which of the two, and method."""
+    with threadpool_limits(1):
+        results = [
+            [trial(zeros, others, prior, np.random.default_rng([digit, column, k])) for k in range(trials)]
+            for column, prior in enumerate(PRIORS)
+        ]
+    print(f"0 vs {digit} is done", file=sys.stderr, flush=True)
     return results
+
+
+def submit(pool, folder, trials):
+    images, labels = load(folder)
+    return [pool.submit(run_pair, digit, *project(images, labels, digit), trials) for digit in TABLE_3]
+
+
+def collect(futures):
+    """Errors and seconds, each indexed by digit, prior, trial and method."""
+    return np.moveaxis([future.result() for future in futures], 3, 0)
 
 
 def report(errors, seconds):
@@ -94,11 +103,8 @@ def report(errors, seconds):
         line("its standard error", "", *(f"{each:.2f}" for each in np.sqrt(variances)))
     flat = errors.reshape(-1, len(METHODS)).T
     hinge = flat[METHODS.index("C-DH")]
-    tests = ["" if each is None else f"{ttest_rel(each, hinge).pvalue:.1g}" for each in _others(flat)]
+    pairs = zip(METHODS, flat, strict=True)
+    tests = ["" if method == "C-DH" else f"{ttest_rel(each, hinge).pvalue:.1g}" for method, each in pairs]
     line("paired t-test against C-DH, p", "", *tests)
     line("CPU seconds a trial (Figure 5)", "", *(f"{each:.2f}" for each in seconds.mean(axis=(0, 1, 2))))
     return hinge.mean() <= published[..., METHODS.index("C-DH")].mean()
-
-
-def _others(errors):
-    return [None if method == "C-DH" else each for method, each in zip(METHODS, errors, strict=True)]
