@@ -1,5 +1,7 @@
 """What the demo shows: a live panel on a terminal, a line now and then elsewhere, and the result."""
 
+import io
+import sys
 import time
 from collections import deque
 from typing import Any
@@ -25,6 +27,8 @@ _COLOURS = {"A": "magenta", "B": "cyan", None: "yellow"}
 class View:
     def __init__(self, duration: float) -> None:
         self._duration = duration
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # rich cuts text with an ellipsis, whatever the encoding
         self._console = Console(markup=False, highlight=False)
         self._live = Live(console=self._console, auto_refresh=False)
         self._counts: deque[tuple[float, int]] = deque(maxlen=15)

@@ -1,3 +1,4 @@
+import io
 import json
 from collections import Counter
 
@@ -53,3 +54,20 @@ def test_the_result_counts_a_repeated_alert_once(capsys):
 def test_a_share_of_nothing_is_not_made_up(capsys):
     View(1).conclude(Reading(), Tally())
     assert "Recall - 0 of 0" in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_narrow_terminal_without_unicode_still_gets_the_panel(monkeypatch):
+    for name, value in {
+        "TTY_COMPATIBLE": "1",
+        "TTY_INTERACTIVE": "1",
+        "TERM": "xterm",
+        "COLUMNS": "40",
+    }.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("sys.stdout", screen := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    view = View(30)
+    try:
+        view.update(15, "A", Reading(refits=3, outlier_share=0.08), Tally())
+    finally:
+        view.close()
+    assert b"estimated 8.0%" in screen.buffer.getvalue()
