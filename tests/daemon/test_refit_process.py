@@ -5,9 +5,19 @@ import resource
 import signal
 import sys
 import time
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 
+from pustream.config import Settings
+from pustream.daemon.metrics import Metrics
+from pustream.daemon.refits import Refits
+from pustream.detector import Detector
+from pustream.records import inliers_from_records
+from tests.support.pipeline import generated
 from tests.support.waiting import wait_until
 from tests.support.worker import is_alive
 
@@ -28,6 +38,21 @@ def hang_a_refit(worker):
         )
     )
     return child
+
+
+def test_a_refit_that_raises_keeps_the_model_and_the_process(monkeypatch, caplog):
+    settings, metrics = Settings(), Metrics()
+    detector = Detector(inliers_from_records(islice(generated(), 300), settings.fields), settings)
+    model, jobs = detector.model_id, [SimpleNamespace(trigger="time", run=partial(int, "unsolvable"))]
+    monkeypatch.setattr(detector, "next_refit", lambda now: jobs.pop() if jobs else None)
+    with closing(Refits(settings.log, metrics)) as refits:
+        wait_until(
+            lambda: refits.tend(detector, settings.refit, time.monotonic()) or "A refit failed" in caplog.text
+        )
+    assert "ValueError" in caplog.text
+    assert detector.model_id == model
+    assert b"pustream_refit_failures_total 1.0" in metrics.render()
+    assert b"pustream_refit_process_restarts_total 0.0" in metrics.render()
 
 
 def test_a_crashed_or_hung_process_is_replaced_and_counted(pipeline):

@@ -1,5 +1,7 @@
 """Each way of securing a cluster, on a real listener."""
 
+from contextlib import suppress
+
 import pytest
 
 from pustream.config.load import load_settings
@@ -7,6 +9,8 @@ from pustream.daemon.preflight import check_kafka
 from pustream.errors import InputError, PustreamError
 from tests.support.broker import LISTENERS, PASSWORD, USER
 from tests.support.certificates import KEY_PASSWORD
+from tests.support.relay import Relay
+from tests.support.waiting import wait_until
 from tests.support.worker import as_flags
 
 
@@ -58,6 +62,35 @@ def test_records_flow_and_secrets_stay_hidden(pipeline, listener, mechanism):
     assert (worker.stop(), checked.wait()) == (0, 0)
     for secret in (PASSWORD, KEY_PASSWORD):
         assert secret not in worker.log + checked.log + metrics
+
+
+def test_a_rotated_password_is_picked_up_and_a_revoked_one_exits_1(pipeline):
+    file, user = pipeline.folder / "password", pipeline.group
+    account = {"sasl_username": user, "sasl_password": None, "sasl_password_file": file}
+    settings = secured(pipeline.broker, "SASL", sasl_mechanism="SCRAM-SHA-512", **account)
+
+    def change_to(password):
+        def accepted():
+            with suppress(InputError):
+                return check(settings | {"kafka.sasl_password_file": None, "kafka.sasl_password": password})
+
+        pipeline.client.set_scram_password(user, password)
+        wait_until(accepted)
+
+    file.write_text("first")
+    change_to("first")
+    with Relay() as network:
+        worker = pipeline.start(settings | {"kafka.client.proxy_url": network.url})
+        file.write_text("second")
+        change_to("second")
+        network.cut()
+        pipeline.send(300)
+        pipeline.assert_nothing_lost()
+
+        change_to("unknown to the worker")
+        network.cut()
+        assert worker.wait() == 1
+    assert "Kafka rejected the credentials" in worker.log.splitlines()[-1]
 
 
 def test_wrong_credentials_exit_2_without_showing_them(pipeline):

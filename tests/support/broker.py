@@ -21,7 +21,7 @@ LISTENERS = {
     "SASLTLS": "SASL_SSL",
     "CONTROLLER": "PLAINTEXT",
 }
-_MECHANISMS = {"SASL": ["PLAIN"], "SASLTLS": ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]}
+_MECHANISMS = {"SASL": ["PLAIN", "SCRAM-SHA-512"], "SASLTLS": ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]}
 _LOGINS = {
     "PLAIN": f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{PASSWORD}";',
     "SCRAM": "org.apache.kafka.common.security.scram.ScramLoginModule required;",

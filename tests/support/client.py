@@ -67,6 +67,12 @@ class Client:
         with self.admin() as client:
             _results(client.delete_records([TopicPartition(topic, partition, before)]))
 
+    def set_scram_password(self, user, password):
+        mechanism = admin.ScramCredentialInfo(admin.ScramMechanism.SCRAM_SHA_512, 4096)
+        with self.admin() as client:
+            change = admin.UserScramCredentialUpsertion(user, mechanism, password.encode())
+            _results(client.alter_user_scram_credentials([change]))
+
     @contextmanager
     def denied(self, user, operation, kind, name):
         """For example `denied("scorer", "WRITE", "TOPIC", "alerts")`. Other operations stay allowed."""

@@ -18,11 +18,18 @@ class Relay(socketserver.ThreadingTCPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.losing = self.until = None
         self.lost = 0
+        self.connections = []
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+    def cut(self):
+        """Breaks every open connection."""
+        while self.connections:
+            with suppress(OSError):
+                self.connections.pop().shutdown(socket.SHUT_RDWR)
 
     def lose_replies(self, to, until):
         """The broker still gets and acts on each `to` request. An `until` request ends the trouble."""
@@ -37,6 +44,7 @@ class _Tunnel(socketserver.StreamRequestHandler):
         while self.rfile.readline().strip():
             pass
         self.deaf = False
+        self.server.connections.append(self.connection)
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as broker:
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             threading.Thread(target=self._pass_replies, args=(broker,), daemon=True).start()

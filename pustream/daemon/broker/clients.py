@@ -52,6 +52,8 @@ def open_client(kind: type[Client], settings: KafkaSettings, **fixed: Any) -> Cl
     with translated("connect to Kafka"):
         try:
             return kind(**{name: options[name] for name in options if name in kind.DEFAULT_CONFIG} | fixed)
+        except InputError:
+            raise
         except ValueError as error:
             raise InputError(f"the Kafka client refuses its settings: {error}") from None
 

@@ -20,7 +20,7 @@ from kafka.record.default_records import DefaultRecordBatch
 from kafka.structs import MemberState
 
 from pustream.daemon.broker.errors import Outage
-from pustream.errors import InputError
+from pustream.errors import InputError, PustreamError
 
 __all__ = ["Admin", "Consumer", "CooperativeStickyAssignor", "Producer", "errors"]
 
@@ -33,8 +33,6 @@ _SIGN_IN_FAILURES = (
     errors.IllegalSaslStateError,
 )
 _ADVICE = {
-    errors.SaslAuthenticationFailedError: "Kafka rejected the credentials: check kafka.sasl_username, "
-    "its password and kafka.sasl_mechanism",
     errors.UnsupportedSaslMechanismError: "the broker does not offer this kafka.sasl_mechanism",
     errors.IllegalSaslStateError: "this listener does not use SASL: check kafka.security_protocol",
     errors.GroupAuthorizationFailedError: "not allowed to use the consumer group: grant Read on it",
@@ -42,7 +40,6 @@ _ADVICE = {
     "transactional ids that start with the group's name",
     errors.InvalidSessionTimeoutError: "the broker does not allow this kafka.client.session_timeout_ms",
     errors.InconsistentGroupProtocolError: "another kind of consumer uses this kafka.group_id",
-    errors.FencedInstanceIdError: "another worker has taken over this kafka.instance_id",
     errors.KafkaConfigurationError: "the Kafka client refuses its settings",
     errors.UnsupportedVersionError: "the broker lacks a feature that is needed",
 }
@@ -70,6 +67,8 @@ def translated(doing: str) -> Iterator[None]:
     """Turns the client's errors into an `InputError` where trying again cannot help, or else an `Outage`."""
     try:
         yield
+    except errors.FencedInstanceIdError:
+        raise PustreamError("another worker has taken over this kafka.instance_id") from None
     except errors.KafkaError as error:
         for kind, advice in _ADVICE.items():
             if isinstance(error, kind):
@@ -126,6 +125,12 @@ def _connected(**options: Any) -> Any:
         client._manager.bootstrap(options["bootstrap_timeout_ms"])
     except BaseException as error:
         client.close()
+        # Only a new client's failure is final: an older one may hold a password that has been rotated.
+        if isinstance(error, errors.SaslAuthenticationFailedError):
+            raise InputError(
+                "Kafka rejected the credentials: check kafka.sasl_username, its password and "
+                f"kafka.sasl_mechanism ({error})"
+            ) from None
         if isinstance(error, errors.KafkaTimeoutError) and "SASL" not in options["security_protocol"]:
             raise Outage(
                 f"Kafka at {', '.join(options['bootstrap_servers'])} answers but will not describe its "
