@@ -38,7 +38,7 @@ class ModelSettings(Section, frozen=True):
     ridge: Annotated[
         Annotated[float, Meta(gt=0)] | None,
         Meta(
-            description="The paper's lambda. Unset: 0.15 for `evidence`, and cross-validated for the others."
+            description="The paper's lambda. Unset: 0.0005 for `evidence`, and cross-validated for the others."
         ),
     ] = None
     width: Annotated[

@@ -1,4 +1,4 @@
-"""The default basis: four kinds of evidence, each as a surprise cut into ramps."""
+"""The default basis: four kinds of evidence, each as a surprise that feeds a few ramps."""
 
 from dataclasses import dataclass
 
@@ -11,14 +11,14 @@ from pustream.detector.reference import NOVELTY, REMOTENESS
 from pustream.detector.suspects import Suspects
 from pustream.detector.tail import Tail
 
-KNOTS = np.array([0.0, 2, 4, 6, 8, 12])
 KINDS = ("novelty", "contrast", "recent contrast", "resemblance")
+KNOTS, MOST_SURPRISE = np.array([0.0, 2, 4, 6, 8]), 12.0
 
-# The weighting that the QP starts from and is pulled towards. Steeper ramps higher up let one strong
-# kind of evidence outweigh several weak ones.
-_KIND_WEIGHTS, _RAMP_WEIGHTS = np.array([0.8, 1, 0.8, 1.4]), 0.02 * (KNOTS[:-1] + 1)
+# A ramp rises from its knot at this slope, so the default coefficient is -1 for all. Each kind then counts
+# about as its square, which lets one strong kind of evidence outweigh several weak ones.
+SLOPES = 0.02 * np.outer([1, 0.8, 1, 1.3], [1, 2, 2, 2, 2])
+_REMOTE_SLOPE = 3.0
 _LEAST_KEPT = 0.25
-_REMOTE_WEIGHT = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +46,13 @@ class EvidenceBasis(msgspec.Struct, frozen=True, eq=False, tag="evidence"):
         return ramps(np.column_stack([self.novelty.surprise(features[:, NOVELTY]), *learned]), features)
 
     def default_coef(self) -> Floats:
-        weights = np.outer(_KIND_WEIGHTS, _RAMP_WEIGHTS)
-        weights[1:] *= self.learned is not None
-        return -np.append(weights, _REMOTE_WEIGHT)
+        """What the QP starts from and is pulled towards."""
+        coef = np.full(SLOPES.shape, -1.0 if self.learned else 0.0)
+        coef[0] = -1
+        return np.append(coef, -1)
 
     def bounds(self) -> tuple[Floats, Floats]:
-        """More surprise never means more normal, and no window can switch novelty off.
+        """More surprise never means more normal, and no window can switch a kind off.
 
         Kinds that were not learned stay at zero, and remoteness keeps its weight.
         """
@@ -62,7 +63,7 @@ class EvidenceBasis(msgspec.Struct, frozen=True, eq=False, tag="evidence"):
 
 
 def ramps(surprises: Floats, features: Floats) -> Floats:
-    """The basis values: a ramp for each kind and pair of knots, then remoteness.
+    """The basis values: a ramp for each kind and knot, then remoteness.
 
     A remote record fills every ramp. Only its remoteness can then raise its score, whatever the window held.
     """
@@ -70,7 +71,7 @@ def ramps(surprises: Floats, features: Floats) -> Floats:
     remote = remoteness > 1
     filled = np.zeros((len(features), len(KINDS)))
     filled[:, : surprises.shape[1]] = surprises
-    filled[remote] = KNOTS[-1]
-    values = (filled[:, :, None] - KNOTS[:-1]).clip(0, np.diff(KNOTS))
-    beyond = remote + np.log(np.maximum(remoteness, 1))
-    return np.column_stack([values.reshape(len(features), values.shape[1] * values.shape[2]), beyond])
+    filled[remote] = MOST_SURPRISE
+    values = np.maximum(np.minimum(filled, MOST_SURPRISE)[:, :, None] - KNOTS, 0) * SLOPES
+    beyond = _REMOTE_SLOPE * (remote + np.log(np.maximum(remoteness, 1)))
+    return np.column_stack([values.reshape(len(features), SLOPES.size), beyond])

@@ -15,7 +15,7 @@ from pustream.pu import Gaussian, Problem
 from pustream.pu.fit import candidate_bases, fitter
 from pustream.pu.selection import select
 
-_EVIDENCE_RIDGE = 0.15
+_EVIDENCE_RIDGE = 0.0005
 _RECENT_WEIGHT = 4.0
 _FEWEST_POSITIVES = 200
 

@@ -86,10 +86,10 @@ class Reference:
 
 
 def _held_out_count(count: int, budget: float) -> int:
-    """A quarter, or all that the neighbours have no room for."""
+    """About a quarter, or all that the neighbours have no room for."""
     held = min(max(count // 4, count - _MAX_NEIGHBOURS), MOST_HELD_OUT)
     if held < min(inliers_to_resolve(budget), _MAX_NEIGHBOURS):
         return 0
     # One short of a multiple of 100, so that a budget in whole percents is met exactly.
-    rounded = (held + 1) // 100 * 100 - 1
+    rounded = (held + 51) // 100 * 100 - 1
     return rounded if rounded >= inliers_to_resolve(budget) else held

@@ -97,4 +97,7 @@ class RefitJob:
 
 
 def _inlier_share(lesson: Lesson) -> float:
-    return estimate_prior(-lesson.positive_surprises.sum(axis=1), -lesson.window_surprises.sum(axis=1)).prior
+    inliers, window = lesson.positive_surprises.sum(axis=1), lesson.window_surprises.sum(axis=1)
+    # Outliers show in the upper tail. Differences within the bulk are noise, so the bulk counts as one.
+    bulk = np.quantile(inliers, 0.8)
+    return estimate_prior(-np.maximum(inliers, bulk), -np.maximum(window, bulk)).prior

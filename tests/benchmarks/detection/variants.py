@@ -1,0 +1,69 @@
+"""pustream as `replay` runs it, and with parts taken away."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from pustream.detector.evidence import KNOTS, SLOPES
+from pustream.detector.model import Model
+from pustream.offline.backtest import BATCH
+from tests.support.streams import detector_for
+
+FULL = "pustream"
+
+
+def own_scores(case):
+    """The scores and flags of the default model, and of two ablations that share its refits."""
+    detector = detector_for(case.inliers)
+    models = dict.fromkeys(("novelty alone", "evidence summed", FULL), detector.model)
+    parts = defaultdict(list)
+    for start in range(0, len(case.stream), BATCH):
+        if job := detector.next_refit():
+            detector.adopt(job.run())
+            models |= {FULL: detector.model, "evidence summed": _summed(detector.model, job)}
+        features = detector.judge(case.stream[start : start + BATCH]).features
+        for name, model in models.items():
+            scores = model.scores(features)
+            parts[name].append((scores.score, scores.p_value <= 0.01))
+    return {
+        name: [np.concatenate(column) for column in zip(*part, strict=True)] for name, part in parts.items()
+    }
+
+
+def _summed(model, job):
+    """The same evidence and the same tests of the window, with equal weights in place of the QP's."""
+    basis = model.classifier.basis
+    if basis.learned is None:
+        return model
+    classifier = replace(model.classifier, coef=-np.append((KNOTS == 0) / SLOPES, 1))
+    return Model.calibrate(
+        model.number, classifier, model.prior, job.positives, basis(job.positives), job.held_out
+    )
+
+
+def gaussian_scores(case):
+    """The double hinge on 100 Gaussians, with its width and ridge cross-validated."""
+    detector, scores = detector_for(case.inliers, model__basis="gaussian"), []
+    for start in range(0, len(case.stream), BATCH):
+        if start + 1000 >= case.first_counted:  # earlier fits would be replaced before they count
+            detector.refit_inline()
+        scores.append(detector.judge(case.stream[start : start + BATCH]).score)
+    return np.concatenate(scores)[case.first_counted :]
+
+
+def right_reasons(case, seed):
+    """For one or two numbers of a normal record moved by five deviations: how often the first reason of
+    the alerts that this causes names one of them."""
+    rng, detector = np.random.default_rng(seed), detector_for(case.inliers)
+    names = [name for name, value in case.inliers[0].items() if not isinstance(value, str)]
+    spread = {name: np.std([record[name] for record in case.inliers]) or 1 for name in names}
+    clean = [record for record, odd in zip(case.stream, case.outlier, strict=True) if not odd][:1000]
+    clean = [record for record, flag in zip(clean, detector.judge(clean).outlier, strict=True) if not flag]
+    moved = [rng.choice(names, 1 + index % 2, replace=False).tolist() for index in range(len(clean))]
+    corrupted = [
+        record | {name: record[name] + rng.choice([-5, 5]) * spread[name] for name in fields}
+        for record, fields in zip(clean, moved, strict=True)
+    ]
+    hits = [v.reasons[0].field in moved[at] for at, v in detector.judge(corrupted).verdicts(lambda _: {})]
+    return sum(hits), len(hits)
