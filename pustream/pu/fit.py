@@ -98,9 +98,10 @@ def fitter(loss: str, prior: float, relative_gap: float = SEARCH_GAP, non_negati
     tolerance = max(relative_gap * min(prior, 1 - prior), 1e-7)
 
     def fit(positives: Floats, unlabeled: Floats, ridge: float, start: WarmStart | None) -> Fit:
-        if loss == "ramp":  # The start would decide the minimum, and the final fit has none.
-            return solve_ramp(positives, unlabeled, prior, ridge, tolerance=tolerance)
         problem = Problem(positives.mean(axis=0), unlabeled, prior, ridge)
+        if loss == "ramp":  # From g = 0, a high prior can leave the procedure stuck at a constant.
+            convex = solve(problem, start=start, tolerance=tolerance)
+            return solve_ramp(positives, unlabeled, prior, ridge, convex.start, tolerance=tolerance)
         return solve(problem, loss, start, non_negative=non_negative, tolerance=tolerance)
 
     return fit

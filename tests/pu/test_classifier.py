@@ -121,3 +121,8 @@ def test_tiny_and_constant_samples_give_a_finite_model(rows):
 def test_a_wrong_parameter_is_named(parameters, message):
     with pytest.raises(InputError, match=message):
         PUClassifier(**parameters).fit(X, Y)
+
+
+def test_the_ramp_does_not_collapse_to_a_constant_when_negatives_are_rare():
+    model = PUClassifier("ramp", "linear", 0.9, ridge=0.01).fit(*sample(0.9, apart=6.0))
+    assert model.predict([[0, 0], [-6, 0]]).tolist() == [1, 0]

@@ -5,6 +5,7 @@ import numpy as np
 from pustream.pu.fit import SEARCH_GAP, as_labelled, fitter
 from pustream.pu.kinked import minimise_hinges
 from pustream.pu.margin import labelled_hinges
+from pustream.pu.ramp import solve_ramp
 from pustream.pu.solve import MAX_ITERATIONS, solve
 
 METHODS = ("LogReg", "C-LL", "Hinge", "C-DH", "Ramp")
@@ -24,10 +25,14 @@ def method_fitter(method, prior, relative_gap=SEARCH_GAP):
         hinges = labelled_hinges(np.r_[positives, unlabeled], signs, costs, ridge)
         return minimise_hinges(hinges, start, tolerance, MAX_ITERATIONS)
 
+    def ramp(positives, unlabeled, ridge, start):
+        """From g = 0, with no help from the double hinge that it is compared with."""
+        return solve_ramp(positives, unlabeled, prior, ridge, tolerance=tolerance)
+
     return {
         "LogReg": logistic_regression,
         "C-LL": fitter("logistic", prior, relative_gap),
         "Hinge": hinge,
         "C-DH": fitter("double_hinge", prior, relative_gap),
-        "Ramp": fitter("ramp", prior, relative_gap),
+        "Ramp": ramp,
     }[method]

@@ -16,7 +16,8 @@ def boundaries(prior, rng):
     unlabeled = np.r_[rng.uniform(0.1, 1, (hidden, 1)), rng.uniform(-1.1, -0.1, (400 - hidden, 1))]
     fits = [method_fitter(method, prior, FINAL_GAP)(positives, unlabeled, RIDGE, None) for method in METHODS]
     fits.append(hard_margin(np.r_[positives, unlabeled[:hidden]], unlabeled[hidden:]))
-    return [-fit.intercept / fit.coef[0] for fit in fits]
+    with np.errstate(divide="ignore"):  # A constant fit has its boundary at infinity.
+        return [-fit.intercept / fit.coef[0] for fit in fits]
 
 
 def report(trials=50):
