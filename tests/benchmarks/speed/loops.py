@@ -1,0 +1,41 @@
+"""The two loops that the worker is compared with. Each returns records a second, after a warm-up."""
+
+import json
+import time
+
+import kafka
+import msgspec
+from river.anomaly import HalfSpaceTrees
+
+
+def decode_only(servers, topic, count):
+    """As fast as this client goes."""
+    return _rate(
+        servers, topic, count, msgspec.json.Decoder().decode, max_poll_records=2000, metrics_enabled=False
+    )
+
+
+def half_space_trees(servers, topic, count):
+    trees = HalfSpaceTrees(limits={f"x{index}": (-10, 10) for index in range(20)}, seed=0)
+
+    def handle(value):
+        record = json.loads(value)
+        trees.score_one(record)
+        trees.learn_one(record)
+
+    return _rate(servers, topic, count, handle)
+
+
+def _rate(servers, topic, count, handle, **options):
+    consumer = kafka.KafkaConsumer(topic, bootstrap_servers=servers, auto_offset_reset="earliest", **options)
+    done, warm = 0, None
+    while done < count:
+        for records in consumer.poll(1000).values():
+            for record in records:
+                handle(record.value)
+            done += len(records)
+        if warm is None and done >= count // 10:
+            warm = done, time.monotonic()
+    rate = (done - warm[0]) / (time.monotonic() - warm[1])
+    consumer.close()
+    return rate

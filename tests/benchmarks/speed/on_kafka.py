@@ -1,0 +1,160 @@
+"""The worker on real Apache Kafka."""
+
+import json
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
+from multiprocessing import get_context
+from statistics import median
+
+import numpy as np
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+from sklearn.metrics import average_precision_score
+
+from tests.benchmarks.scenarios import cases
+from tests.benchmarks.speed import loops, workloads
+from tests.benchmarks.speed.rig import change, feed, fill, new_worker, pipeline_for, readings, watch
+from tests.support.streams import as_records, detector_for, run, write_csv
+
+BACKLOG, ROUNDS = 600_000, 3
+
+
+def throughput(broker, data):
+    workload, rates = workloads.numeric(), {}
+    with pipeline_for(broker, workload.inliers) as pipeline:
+        fill(pipeline, workload.values, BACKLOG)
+        # The last two start from the model that the first leaves, so only the refits differ.
+        state = {"state.dir": broker.folder / "state"}
+        variants = {
+            "worker": {},
+            "always refitting": state | {"refit.every_records": 1, "refit.backoff": 1},
+            "never refitting": state | {"refit.every_records": 10**9},
+        }
+        for _ in range(ROUNDS):
+            for loop, count in (loops.decode_only, BACKLOG), (loops.half_space_trees, BACKLOG // 6):
+                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                    rates.setdefault(loop.__name__, []).append(
+                        pool.submit(loop, broker.servers, pipeline.input, count).result()
+                    )
+                print(f"  {loop.__name__}: {rates[loop.__name__][-1]:,.0f} records/s")
+            for name, settings in variants.items():
+                rates.setdefault(name, []).append(_work_off(pipeline, name, BACKLOG, settings))
+    rate = {name: median(values) for name, values in rates.items()}
+    print("  medians:", ", ".join(f"{name} {value:,.0f}" for name, value in rate.items()))
+    print(f"  against HalfSpaceTrees: {rate['worker'] / rate['half_space_trees']:.2f} times")
+    print(f"  against decoding alone: {rate['worker'] / rate['decode_only']:.0%}")
+    print(f"  while refitting: {rate['always refitting'] / rate['never refitting']:.0%}")
+
+
+def other_records(broker, data):
+    for workload in workloads.network(data), workloads.numeric(outlier_share=0.5):
+        with pipeline_for(broker, workload.inliers) as pipeline:
+            fill(pipeline, workload.values, BACKLOG // 2)
+            _work_off(pipeline, workload.name, BACKLOG // 2)
+
+
+def _work_off(pipeline, name, count, settings=None):
+    with new_worker(pipeline, settings) as worker:
+        seen = [
+            reading for reading in watch(worker, count) if reading["records_consumed_total"] >= count // 10
+        ]
+    spent = change(seen[0], seen[-1])
+    rate = spent["records_consumed_total"] / spent["time"]
+    print(f"  {name}: {rate:,.0f} records/s, {_costs(spent)}", flush=True)
+    return rate
+
+
+def _costs(spent):
+    cores = (
+        spent.get(f"{name}_cpu_seconds_total", 0) / spent["time"] for name in ("process", "refit_process")
+    )
+    refits, seconds = spent["refit_duration_seconds_count"], spent["refit_duration_seconds_sum"]
+    return "{:.0f} refits of {:.2f} s; worker {:.1%} of a core, refit process {:.1%}".format(
+        refits, seconds / (refits or 1), *cores
+    )
+
+
+def latency(broker, data, per_second=5000, seconds=30):
+    workload = workloads.numeric(count=per_second * seconds)
+    with pipeline_for(broker, workload.inliers) as pipeline, new_worker(pipeline) as worker:
+        values, before = workload.values, readings(worker)
+        delays = _delays(pipeline, lambda: feed(pipeline, values, per_second))
+        spent = change(before, readings(worker))
+        middle, high = np.percentile(delays, [50, 99])
+        print(
+            f"  at {per_second:,} records/s: median {middle:.0f} ms, p99 {high:.0f} ms, most {max(delays):.0f} ms"
+        )
+        print(f"  {len(delays):,} alerts, {_costs(spent)}")
+        lone = json.dumps(dict.fromkeys(workload.inliers[0], 50)).encode()
+        alone = _delays(pipeline, lambda: feed(pipeline, [lone] * 10, 1))[len(delays) :]
+        print(f"  a lone record: median {median(alone):.0f} ms, most {max(alone):.0f} ms")
+        before = readings(worker)
+        time.sleep(20)
+        print(f"  idle: {_costs(change(before, readings(worker)))}")
+
+
+def _delays(pipeline, send):
+    """Milliseconds from each record's timestamp until a consumer holds its alert."""
+    config = {"bootstrap.servers": pipeline.broker.servers, "group.id": "delays", "fetch.wait.max.ms": 100}
+    with closing(Consumer(config | {"enable.auto.commit": False})) as consumer, ThreadPoolExecutor(1) as pool:
+        consumer.assign([TopicPartition(pipeline.output, index, OFFSET_BEGINNING) for index in range(2)])
+        arrivals = []
+
+        def read(more):
+            while (message := consumer.poll(2)) is not None or more():
+                if message is not None:
+                    arrivals.append((time.time() * 1000, message.value()))
+
+        read(lambda: False)
+        sending = pool.submit(send)
+        read(lambda: not sending.done())
+    return [at - json.loads(value)["source"]["timestamp"] for at, value in arrivals]
+
+
+def shift(broker, data, per_second=1000):
+    for case in cases(data, "shift", seed=0):
+        print(" ", following(broker, case, per_second), flush=True)
+
+
+def following(broker, case, per_second):
+    """How much a worker loses by refitting in the background while the outliers change."""
+    offline = average_precision_score(case.outlier, run(detector_for(case.inliers), case.stream).score)
+    values, scores = [json.dumps(record).encode() for record in case.stream], np.empty(len(case.stream))
+    with (
+        pipeline_for(broker, case.inliers) as pipeline,
+        new_worker(pipeline, {"output.verdicts": "all"}) as worker,
+    ):
+        feed(pipeline, values, per_second)
+        worker.wait_for_metric("records_consumed_total", len(values))
+        for message in pipeline.client.read(pipeline.output):
+            scores[int(dict(message.headers())["index"])] = json.loads(message.value())["score"]
+        refits = worker.metric("refits_completed_total")
+    online = average_precision_score(case.outlier, scores)
+    return f"{case.name}: average precision {online:.3f} with {refits:.0f} refits; replay {offline:.3f}"
+
+
+def memory(broker, data, count=10_000_000):
+    workload = workloads.numeric()
+    with pipeline_for(broker, workload.inliers) as pipeline:
+        fill(pipeline, workload.values, count)
+        with new_worker(pipeline) as worker:
+            seen = list(watch(worker, count, every=1))
+    for part in np.array_split(seen, 10):
+        most = [
+            max(r[f"{name}_resident_memory_bytes"] for r in part) / 1e6
+            for name in ("process", "refit_process")
+        ]
+        print(f"  up to {part[-1]['records_consumed_total']:,.0f} records: {most[0]:.0f} + {most[1]:.0f} MB")
+    spent = change(seen[0], seen[-1])
+    print(f"  {spent['records_consumed_total'] / spent['time']:,.0f} records/s, {_costs(spent)}")
+
+
+def start_up(broker, data):
+    with pipeline_for(broker, []) as pipeline:
+        inliers = write_csv(broker.folder / "million.csv", as_records(workloads.rows(1_000_000)))
+        began = time.monotonic()
+        with new_worker(pipeline, {"inliers.path": inliers}) as worker:
+            megabytes = worker.metric("process_resident_memory_bytes") / 1e6
+            print(
+                f"  ready with a million inliers in {time.monotonic() - began:.1f} s, at {megabytes:.0f} MB"
+            )

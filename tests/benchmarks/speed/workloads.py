@@ -1,0 +1,49 @@
+"""What the speed benchmarks feed: inliers, and a pool of records that is sent over and over."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from tests.benchmarks.scenarios import nsl_kdd
+from tests.support.streams import as_records
+
+POOL = 100_000
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    inliers: list
+    records: list
+
+    @property
+    def values(self):
+        return [json.dumps(record).encode() for record in self.records]
+
+
+def rows(count, fields=20, outlier_share=0.0, seed=0):
+    """Three clusters of normal records. Outliers are four deviations off in four fields."""
+    rng = np.random.default_rng(seed)
+    centres = np.random.default_rng(0).normal(size=(3, fields)) * 2
+    table = centres[rng.integers(3, size=count)] + rng.normal(size=(count, fields))
+    table[rng.random(count) < outlier_share, :4] += 4
+    return table.round(6)
+
+
+def numeric(fields=20, inliers=5000, outlier_share=0.02, count=POOL):
+    name = f"{fields} numbers, {outlier_share:.0%} outliers"
+    return Workload(
+        name, as_records(rows(inliers, fields)), as_records(rows(count, fields, outlier_share, seed=1))
+    )
+
+
+def network(folder):
+    kinds, rng = nsl_kdd(folder), np.random.default_rng(0)
+    normal = kinds.pop("normal")
+    rng.shuffle(normal)
+    attacks = [record for records in kinds.values() for record in records]
+    sources = [attacks if odd else normal[5000:] for odd in rng.random(POOL) < 0.02]
+    return Workload(
+        "NSL-KDD, 2% attacks", normal[:5000], [source[rng.integers(len(source))] for source in sources]
+    )
