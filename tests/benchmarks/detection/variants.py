@@ -44,9 +44,14 @@ def _summed(model, job):
 
 def gaussian_scores(case):
     """The double hinge on 100 Gaussians, with its width and ridge cross-validated."""
-    detector, scores = detector_for(case.inliers, model__basis="gaussian"), []
+    # These refits are slow, and where the outliers never change, more of them would add nothing.
+    is_steady = len(case.stream) - case.first_counted > 400 and case.first_counted
+    detector = detector_for(
+        case.inliers, model__basis="gaussian", refit__every_records=1500 if is_steady else 200
+    )
+    scores = []
     for start in range(0, len(case.stream), BATCH):
-        if start + 1000 >= case.first_counted:  # earlier fits would be replaced before they count
+        if start + BATCH > case.first_counted:  # earlier fits would be replaced before they count
             detector.refit_inline()
         scores.append(detector.judge(case.stream[start : start + BATCH]).score)
     return np.concatenate(scores)[case.first_counted :]
