@@ -8,7 +8,6 @@ import csv
 import gzip
 import json
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from tests.support.pipeline import Pipeline, write_records
 from tests.support.waiting import wait_until
 
 PARTITIONS = 6
+BURST = 500
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Result:
     duplicated: int
 
 
-def detect(broker, folder, inliers, stream, key, replicas, per_second):
+def detect(broker, folder, inliers, stream, key, replicas):
     """Feeds (record, label) pairs keyed by a field, in equal parts to each number of `replicas` in turn."""
     with Pipeline(broker, folder, PARTITIONS) as pipeline:
         write_records(pipeline.inliers, inliers)
@@ -42,12 +42,11 @@ def detect(broker, folder, inliers, stream, key, replicas, per_second):
                 workers.pop().stop()
             workers += [pipeline.launch() for _ in range(count - len(workers))]
             _wait_for_even_shares(workers)
-            for index in part:
-                record, label = stream[index]
-                labels[pipeline.produce(record, key=str(record[key]))] = label
-                if index % 50 == 0:
-                    time.sleep(50 / per_second)
-        pipeline.drain()
+            for burst in np.array_split(part, len(part) // BURST):
+                for record, label in (stream[index] for index in burst):
+                    labels[pipeline.produce(record, key=str(record[key]))] = label
+                pipeline.drain()
+                _wait_for_refits(workers)
         ledger = pipeline.ledger()
         verdicts = {serial_of(m): json.loads(m.value()) for m in pipeline.client.read(pipeline.output)}
     truth = np.array([labels[serial] for serial in verdicts], bool)
@@ -58,6 +57,14 @@ def detect(broker, folder, inliers, stream, key, replicas, per_second):
 
 def _wait_for_even_shares(workers):
     wait_until(lambda: {w.metric("assigned_partitions") for w in workers} == {PARTITIONS / len(workers)})
+
+
+def _wait_for_refits(workers):
+    """So that the result does not depend on how busy the machine is."""
+    outcomes = ("refits_completed_total", "refit_failures_total")
+    wait_until(
+        lambda: all(w.metric("refits_total") <= sum(map(w.metric, outcomes)) for w in workers), 180, every=0.2
+    )
 
 
 def nsl_kdd(folder, seed, outlier_share):
@@ -77,7 +84,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with nsl-kdd/train20.csv.gz")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--per-second", type=int, default=500)
     arguments = parser.parse_args()
     print("| replicas | average precision | recall | false alarms | lost | duplicated |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder)) as broker:
@@ -89,7 +95,6 @@ def main():
                     *nsl_kdd(arguments.data, seed, 0.05),
                     "service",
                     replicas,
-                    arguments.per_second,
                 )
                 for seed in range(arguments.seeds)
             ]

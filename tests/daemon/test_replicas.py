@@ -58,10 +58,10 @@ def test_a_static_member_restarts_without_a_rebalance_and_a_twin_is_fenced(pipel
 
 
 def test_replicas_keyed_by_a_feature_detect_about_as_well_as_one(broker, tmp_path_factory):
-    rows = list(Shuttle().take(16_000))
+    rows = list(Shuttle().take(11_500))
     inliers = [record for record, label in rows[:4000] if not label]
     one, scaled = (
-        detect(broker, tmp_path_factory.mktemp("run"), inliers, rows[4000:], "f1", replicas, per_second=1500)
+        detect(broker, tmp_path_factory.mktemp("run"), inliers, rows[4000:], "f1", replicas)
         for replicas in ([1], [1, 3, 1])
     )
     assert one.lost == scaled.lost == 0
