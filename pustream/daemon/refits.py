@@ -42,7 +42,8 @@ class Refits:
             elif now > self._running.deadline:
                 self._fail(self._running, f"it took more than {settings.timeout_seconds:g} s", now)
                 self._discard_process()
-            return
+            else:
+                return
         if self._process and (ending := self._process.ending()):
             self._warnings.warning(now, "The refit process ended with %s, and is being replaced", ending)
             self._discard_process()

@@ -108,7 +108,6 @@ def test_wrong_credentials_exit_2_without_showing_them(pipeline):
         ("TLS", {"tls_ca_file": "stranger.crt"}, "certificate is not trusted"),
         ("TLS", {"tls_ca_file": "absent.crt"}, "cannot load kafka.tls_ca_file .* No such file"),
         ("TLS", {"security_protocol": "PLAINTEXT"}, "expects TLS"),
-        ("PLAINTEXT", {"security_protocol": "SSL"}, "does not use TLS"),
         ("PLAINTEXT", {"security_protocol": "SASL_PLAINTEXT"}, "does not use SASL"),
         ("MTLS", {"tls_cert_file": None, "tls_key_file": None}, "wants a client certificate"),
         (
@@ -133,10 +132,15 @@ def test_each_mistake_is_named(broker, listener, changes, cause):
         check(secured(broker, listener, **changes))
 
 
-def test_a_listener_that_wants_sasl_is_suspected_of_it(broker):
-    settings = secured(broker, "SASL", security_protocol="PLAINTEXT")
-    with pytest.raises(PustreamError, match="If it expects SASL"):
-        check(settings | {"kafka.client.bootstrap_timeout_ms": 2000})
+@pytest.mark.parametrize(
+    ("listener", "protocol", "hint"),
+    [("SASL", "PLAINTEXT", "If it expects SASL"), ("PLAINTEXT", "SSL", "does not use TLS")],
+)
+def test_a_bare_hang_up_gets_a_hint_but_counts_as_an_outage(broker, listener, protocol, hint):
+    settings = secured(broker, listener, security_protocol=protocol)
+    with pytest.raises(PustreamError, match=hint) as failure:
+        check(settings | {"kafka.client.bootstrap_timeout_ms": 3000})
+    assert failure.value.exit_status == 1
 
 
 def test_the_host_name_is_verified_unless_that_is_turned_off(broker):

@@ -26,11 +26,19 @@ def verdict_on(pipeline, record):
 
 
 def train(pipeline, worker):
-    """Leaves the worker with a fitted model, and no refit running or due."""
+    """Leaves the worker with a fitted model and no refit running or due. Returns that model's verdict."""
+
+    def idle():
+        started = worker.metric("refits_total")
+        return worker.metric("refits_completed_total") == started and started
+
     pipeline.send(1500)
     pipeline.drain()
-    worker.wait_for_metric("refits_completed_total")
-    worker.wait_until(lambda: worker.metric("refits_completed_total") == worker.metric("refits_total"))
+    while True:
+        refits = worker.wait_until(idle)
+        verdict = verdict_on(pipeline, PROBE)
+        if worker.metric("refits_total") == refits:
+            return verdict
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
@@ -40,8 +48,7 @@ def test_after_a_restart_a_record_scores_the_same_and_the_next_refit_is_warm(pip
         "kafka.instance_id": "a",
     }
     first = pipeline.start()
-    train(pipeline, first)
-    before, window = verdict_on(pipeline, PROBE), first.metric("window_records")
+    before, window = train(pipeline, first), first.metric("window_records")
     if number == signal.SIGKILL:
         first.wait_for_metric("checkpoints_total", first.metric("checkpoints_total") + 2)
     first.stop(number)
@@ -56,8 +63,7 @@ def test_after_a_restart_a_record_scores_the_same_and_the_next_refit_is_warm(pip
 
 def test_damage_changed_inliers_and_changed_fields_are_each_noticed(pipeline, state):
     first = pipeline.start({"state.every_seconds": 0.2})
-    train(pipeline, first)
-    model = verdict_on(pipeline, PROBE)["model"]
+    model = train(pipeline, first)["model"]
     first.wait_for_metric("checkpoints_total", first.metric("checkpoints_total") + 2)
     first.stop()
 

@@ -59,19 +59,22 @@ def _knock(host: str, port: int, tls: ssl.SSLContext | None) -> None:
                 "Check kafka.tls_ca_file and the host name"
             ) from None
         except OSError as error:
-            raise _hung_up(tls, getattr(error, "reason", None) or error.strerror) from None
+            raise _hung_up(connection, tls, str(getattr(error, "reason", None) or error.strerror)) from None
     if reply.startswith(_TLS_ALERT):
         raise Mismatch("it expects TLS. Set kafka.security_protocol to SSL or SASL_SSL")
     if not reply:
-        raise _hung_up(tls, "connection closed")
+        raise _hung_up(connection, tls, "connection closed")
     if not reply.startswith(b"\0"):
         raise Mismatch("what listens there is not a Kafka broker")
 
 
-def _hung_up(tls: ssl.SSLContext | None, cause: str | None) -> Outage:
+def _hung_up(connection: socket.socket, tls: ssl.SSLContext | None, cause: str) -> Outage:
+    """A bare hang-up is no proof of wrong settings: a proxy does the same while its broker starts."""
     if tls is None:
         return Outage(f"it hung up ({cause}). If it expects TLS, set kafka.security_protocol")
-    return Mismatch(
-        f"it broke off TLS ({cause}). Either it wants a client certificate that it trusts "
-        "(kafka.tls_cert_file), or this listener does not use TLS (kafka.security_protocol)"
-    )
+    if isinstance(connection, ssl.SSLSocket) or "ALERT" in cause:
+        return Mismatch(
+            f"it broke off TLS ({cause}). Most likely it wants a client certificate that it trusts: "
+            "check kafka.tls_cert_file"
+        )
+    return Outage(f"it hung up ({cause}). If this listener does not use TLS, set kafka.security_protocol")
