@@ -2,22 +2,27 @@
 
 from pustream.config import Settings
 from pustream.detector import load_detector
+from pustream.detector.start import warnings
 from pustream.logs import printable
 from pustream.records import make_decoder
 
 
 def check(settings: Settings) -> None:
-    print("Settings are valid.")
     detector = load_detector(settings)
     make_decoder(settings.input)
+    if settings.kafka.client:
+        from pustream.daemon.broker.clients import client_options
+
+        client_options(settings.kafka)
+    print("Settings are valid.")
     notes = detector.inliers.notes
     print(f"\n{detector.inliers.count:,} inliers in {printable(str(settings.inliers.path))}:")
     width = min(max(len(note.name) for note in notes), 40)
     for note in notes:
         print(printable(f"  {note.name:<{width}}  {'' if note.used else 'left out: '}{note.treatment}"))
     print(f"\n{detector.promise}.")
-    if detector.shortage:
-        print(f"Warning: {detector.shortage}.")
+    for warning in warnings(detector):
+        print(printable(f"Warning: {warning}."))
     print(flush=True)
     if not settings.kafka.bootstrap_servers:
         print("No brokers are set, so Kafka was not tested.")

@@ -40,11 +40,15 @@ def test_check_says_how_each_column_is_treated_and_what_to_expect(tmp_path):
         (["check"], "--inliers"),
         (["check", "--inliers", "absent.csv"], "absent.csv"),
         (["check", "--config", "absent.toml"], "absent.toml"),
+        (["check", "--inliers", "in.csv", "--set", "kafka.client.acks=0"], "delivery guarantee"),
+        (["check", "--inliers", "in.csv", "--set", "model.loss=hinge"], "not convex"),
         (["run", "--set", "kafka.grup_id=x"], "did you mean 'kafka.group_id'"),
     ],
 )
 def test_a_mistake_gets_one_line_and_status_2(arguments, cause, tmp_path):
+    write_csv(tmp_path / "in.csv", normal(20))
     done = pustream(*arguments, cwd=tmp_path)
+    assert done.stdout == ""
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert cause in done.stderr
 

@@ -1,6 +1,7 @@
 """Turns one value from a file, a variable or a flag into its setting's type."""
 
 import math
+import re
 import tomllib
 from contextlib import suppress
 from typing import Any
@@ -38,7 +39,7 @@ def parse(value: Any, annotation: Any) -> Any:
 def _loosely(value: Any, kind: inspect.Type) -> Any:
     """Accepts the spellings that flags and variables are limited to, and a number where text belongs."""
     match value, kind:
-        case str(), inspect.VarTupleType() if value.lstrip().startswith("["):
+        case str(), inspect.VarTupleType() if re.match(r"""\s*\[\s*["'\]]""", value):
             return _toml(value)
         case str(), inspect.VarTupleType():
             return [item.strip() for item in value.split(",") if item.strip()]

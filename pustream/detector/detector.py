@@ -15,7 +15,7 @@ from pustream.detector.drift import RateWatch
 from pustream.detector.judgement import Judgement, Wording
 from pustream.detector.model import Model
 from pustream.detector.reasons import Explainer
-from pustream.detector.reference import NOVELTY, POINT, Reference, inliers_to_resolve
+from pustream.detector.reference import NOVELTY, POINT, Reference
 from pustream.detector.refit import Duals, Refit, RefitJob
 from pustream.detector.schedule import Schedule
 from pustream.detector.snapshot import Snapshot, State
@@ -38,9 +38,9 @@ class Detector:
 
     def __init__(self, inliers: Inliers, settings: Settings) -> None:
         check_loss(settings.model.loss)
-        self.inliers, self.schema, self._settings = inliers, inliers.schema, settings
+        self.inliers, self.schema, self.settings = inliers, inliers.schema, settings
         reference = Reference(self.schema.columns, inliers.rows, settings.decision.false_alarm_budget)
-        hidden, explainer = FieldFilter(settings.output.drop_fields), Explainer(reference)
+        explainer, dropped = Explainer(reference), settings.output.drop_fields
         self._reference = reference
         if settings.model.basis == "polynomial":  # Refuses too many terms now, not at every refit.
             Polynomial(settings.model.degree)(reference.positives[:1, POINT])
@@ -55,12 +55,15 @@ class Detector:
         self._schedule, self._decision = Schedule(settings.refit), Decision(settings.decision)
         self._high_scores, self._unexplained = RateWatch(), RateWatch()
         self._high_novelty = np.quantile(reference.positives[:, NOVELTY], 0.95)
-        self._staleness = Staleness(reference, explainer, hidden)
+        self._staleness = Staleness(reference, explainer, show_values=not dropped)
         self._missing_fields = MissingFieldWatch(self.schema)
         self._forecast = guarantees.AlertForecast(settings.decision)
-        self._wording = Wording(self.schema, explainer, hidden, settings.output.verdicts == "all")
+        self._wording = Wording(
+            self.schema, explainer, _filter(dropped, inliers), settings.output.verdicts == "all"
+        )
+        self.least_p_value = 1 / (reference.calibration_count + 1)  # That every model can give.
         self.promise = guarantees.promise(reference, settings.decision)
-        self.shortage = guarantees.shortage(reference, inliers.count, settings.decision)
+        self.shortage = guarantees.shortage(reference, inliers, settings)
 
     @property
     def model_id(self) -> str:
@@ -99,13 +102,12 @@ class Detector:
         if not (trigger := self._schedule.start(now)):
             return None
         sample, reference = self._window.sample(), self._reference
-        fewest = inliers_to_resolve(self._settings.decision.false_alarm_budget)
         return RefitJob(
             trigger,
-            self._settings.model,
+            self.settings.model,
             reference.positives,
             reference.held_out,
-            fewest,
+            reference.fewest,
             sample.features,
             sample.ids,
             self.model,
@@ -144,6 +146,7 @@ class Detector:
             log.warning("The fields have changed, so the earlier model and window are not used")
             return "nothing"
         self._window.add(rows, self._reference.measure(rows)[0], None, state.window_ids)
+        self._staleness.observe(self._window, len(rows))
         if (state.columns, state.inliers) != (self.schema.columns, self._reference.fingerprint):
             changed = "inliers, or how many of them the budget holds out,"
         elif not state.model_settings.items() <= self._model_settings().items():
@@ -158,7 +161,7 @@ class Detector:
         return "window"
 
     def _model_settings(self) -> dict[str, object]:
-        return msgspec.structs.asdict(self._settings.model) | {"refits": self._settings.refit.enabled}
+        return msgspec.structs.asdict(self.settings.model) | {"refits": self.settings.refit.enabled}
 
     def _observe(self, rows: Floats, features: Floats, scores: Scores, now: float | None) -> None:
         self._forecast.observe(len(rows), now)
@@ -173,3 +176,9 @@ class Detector:
         drifted = self._high_scores.changed(high) | self._unexplained.changed(novel & ~high)
         self._schedule.observe(len(joining), drifted)
         self._staleness.observe(self._window, len(joining))
+
+
+def _filter(patterns: tuple[str, ...], inliers: Inliers) -> FieldFilter:
+    """Also covers those fields of the inliers by name, as the stream may flatten what they nest."""
+    names = [*(column.name for column in inliers.schema.columns), *inliers.schema.unused]
+    return FieldFilter([*patterns, *filter(FieldFilter(patterns).covers, names)])

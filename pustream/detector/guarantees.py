@@ -5,8 +5,9 @@ from math import floor
 
 from scipy.special import betaincinv
 
-from pustream.config import DecisionSettings
+from pustream.config import DecisionSettings, Settings
 from pustream.detector.reference import MOST_HELD_OUT, Reference, inliers_needed
+from pustream.records import Inliers
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ def false_alarm_range(calibration_count: int, budget: float) -> tuple[float, flo
 
 def promise(reference: Reference, settings: DecisionSettings) -> str:
     count = reference.calibration_count
-    source = f"{count:,} held-out inliers" if len(reference.held_out) else f"{count:,} inliers, leave-one-out"
+    source = f"{count:,} inliers" if reference.leaves_one_out else f"{count:,} held-out inliers"
     match settings.rule:
         case "budget":
             budget = settings.false_alarm_budget
@@ -49,21 +50,25 @@ def smallest_share(calibration_count: int, settings: DecisionSettings) -> float:
     return max(1 / (settings.false_discovery_rate * (calibration_count + 1)), 1 / settings.horizon_records)
 
 
-def shortage(reference: Reference, inlier_count: int, settings: DecisionSettings) -> str | None:
+def shortage(reference: Reference, inliers: Inliers, settings: Settings) -> str | None:
     """A warning, if the inliers are too few for the rule."""
-    budget, count = settings.false_alarm_budget, reference.calibration_count
-    resolved = budget * (count + 1) >= 1
-    if settings.rule == "fdr" and smallest_share(count, settings) > 0.1:
-        return f"With {inlier_count:,} inliers the false-discovery rule finds only floods; add inliers"
-    if settings.rule != "budget" or (resolved and len(reference.held_out)):
+    decision, count = settings.decision, reference.calibration_count
+    have = f"there are {inliers.count:,}"
+    if len(inliers.rows) < inliers.count:
+        have = f"only {len(inliers.rows):,} records this wide are kept in memory"
+    if decision.rule == "fdr" and smallest_share(count, decision) > 0.1:
+        return f"The false-discovery rule needs more inliers to find anything but floods; {have}"
+    if decision.rule != "budget" or not reference.leaves_one_out:
         return None
-    problem = f"needs {inliers_needed(budget):,} inliers, but there are {inlier_count:,}"
-    if budget * (MOST_HELD_OUT + 1) < 1:
-        problem = f"is finer than the {MOST_HELD_OUT:,} calibration records can resolve"
-    outcome = "Only records far beyond every inlier will be flagged"
-    if resolved:
-        outcome = "Calibrating leave-one-out, which keeps the budget approximately"
-    return f"A budget of {percent(budget)} {problem}. {outcome}"
+    problem = f"needs {inliers_needed(decision.false_alarm_budget):,} inliers, but {have}"
+    if reference.fewest > MOST_HELD_OUT:
+        problem = f"is finer than the {MOST_HELD_OUT:,} inliers that are held out at most can resolve"
+    outcome = "Calibrating leave-one-out, which keeps the budget approximately"
+    if count < reference.fewest:
+        outcome = "Only records far beyond every inlier will be flagged"
+    elif settings.model.basis != "evidence":
+        outcome = "This basis is calibrated on the inliers that it is fitted to, so expect more false alarms"
+    return f"A budget of {percent(decision.false_alarm_budget)} {problem}. {outcome}"
 
 
 def percent(share: float) -> str:

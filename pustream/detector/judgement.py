@@ -34,20 +34,29 @@ class Wording:
         typical = self.explainer.typical(rows, nearest, fields)
         return [
             [
-                self._reason(record, *reason)
+                self._reason(record, shown, *reason)
                 for rank, reason in enumerate(zip(*ranked, strict=True))
                 if rank == 0 or reason[-1] >= _LEAST_WEIGHT
             ]
-            for record, *ranked in zip(
-                records, fields.tolist(), typical.tolist(), top_weights.tolist(), strict=True
+            for record, shown, *ranked in zip(
+                records,
+                map(self.hidden.apply, records),
+                fields.tolist(),
+                typical.tolist(),
+                top_weights.tolist(),
+                strict=True,
             )
         ]
 
-    def _reason(self, record: Record, index: int, typical: float, weight: float) -> Reason:
+    def _reason(self, record: Record, shown: Record, index: int, typical: float, weight: float) -> Reason:
         column = self.schema.columns[index]
-        if self.hidden.covers(column.name):
+        value = self.schema.value(record, index)
+        # The second test catches a stream that nests what the inliers have flat.
+        if self.hidden.covers(column.name) or (
+            shown is not record and self.schema.value(shown, index) != value
+        ):
             return Reason(column.name, None, None, weight)
-        return Reason(column.name, self.schema.value(record, index), in_user_units(column, typical), weight)
+        return Reason(column.name, value, in_user_units(column, typical), weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,16 +78,12 @@ class Judgement:
     def score(self) -> Floats:
         return self.scores.score
 
-    @property
-    def p_value(self) -> Floats:
-        return self.scores.p_value
-
     def verdicts(self, source_of: Callable[[int], dict[str, Any]]) -> Iterator[tuple[int, Verdict]]:
         """The verdicts that the settings ask for, in order, each after its record's position."""
         flagged = np.flatnonzero(self.outlier)
         wanted = np.arange(len(self.positions)) if self.wording.every_record else flagged
         reasons = iter(self._reasons(flagged) if len(flagged) else ())
-        columns = self.positions, self.outlier, self.score.round(6), self.p_value
+        columns = self.positions, self.outlier, self.score.round(6), self.scores.p_value
         for position, outlier, score, p_value in zip(
             *(column[wanted].tolist() for column in columns), strict=True
         ):

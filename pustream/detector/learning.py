@@ -13,7 +13,7 @@ from pustream.detector.suspects import FEWEST, Suspects, choose_suspects
 from pustream.detector.tail import Tail
 from pustream.detector.window import RECENT
 
-_FEWEST_RECORDS = 50
+FEWEST_RECORDS = 50
 _TREES, _RECENT_TREES = 32, 16
 _RECENT_INLIERS = 1500
 _SUSPECTS, _RECENT_SUSPECTS = 192, 64
@@ -59,7 +59,7 @@ def learn(
         basis = EvidenceBasis(kind.tail)
         return Lesson(basis, positives, held_out, kind.inliers[:, None], kind.window[:, None], finding)
 
-    if len(window) < _FEWEST_RECORDS:
+    if len(window) < FEWEST_RECORDS:
         return novelty_alone("too few records")
     present, present_held_out = positives, held_out
     forest, inliers, recent = _recent_contrast(present, window, rng)
@@ -70,10 +70,8 @@ def learn(
             return novelty_alone("records come in runs")
         # As for a replica whose partitions are keyed by a field: compare with its part of the inliers.
         present, present_held_out = positives[inliers > _PRESENT], held_out[forest(held_out) > _PRESENT]
-        if len(present) < max(fewest_inliers, _FEWEST_RECORDS):
+        if len(present) < max(fewest_inliers, FEWEST_RECORDS):
             return novelty_alone("most normal traffic is absent")
-        if len(present_held_out) < fewest_inliers:
-            present_held_out = held_out[:0]
         forest, inliers, recent = _recent_contrast(present, window, rng)
         if premise.lacks_inliers(inliers, recent[-RECENT:]):
             return novelty_alone("the mix of normal traffic has changed")

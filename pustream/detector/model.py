@@ -55,15 +55,19 @@ class Model:
         positives: Floats,
         values: Floats,
         held_out: Floats,
+        fewest: int,
     ) -> "Model":
-        """`values` is the positives' basis, each from the parts of it that did not see that record."""
+        """`values` is the positives' basis, each from the parts of it that did not see that record.
+
+        They calibrate along with the held-out inliers if those are under `fewest`.
+        """
         basis = classifier.basis
         if isinstance(basis, EvidenceBasis):
             ceiling = np.quantile(classifier.g(positives, values), _CEILING_SHARE)
             classifier = replace(classifier, ceiling=float(ceiling))
         g = classifier.g(held_out) if len(held_out) else np.empty(0)
         # Novelty alone fits nothing to the positives, so they calibrate too, and steady the threshold.
-        if not len(held_out) or (isinstance(basis, EvidenceBasis) and basis.learned is None):
+        if len(held_out) < fewest or (isinstance(basis, EvidenceBasis) and basis.learned is None):
             g = np.concatenate([g, classifier.g(positives, values)])
         return cls(number, classifier, prior, Tail.of(-g))
 
@@ -73,7 +77,9 @@ class Model:
         positives = reference.positives
         basis = EvidenceBasis(Tail.of(positives[:, NOVELTY]))
         classifier = Classifier(basis, basis.default_coef(), intercept=1.0)
-        return cls.calibrate(0, classifier, prior, positives, basis(positives), reference.held_out)
+        return cls.calibrate(
+            0, classifier, prior, positives, basis(positives), reference.held_out, reference.fewest
+        )
 
     @cached_property
     def id(self) -> str:

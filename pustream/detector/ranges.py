@@ -4,51 +4,66 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pustream.arrays import Floats
-from pustream.detector.space import category_codes, category_counts, least_change
+from pustream.arrays import Bools, Floats
+from pustream.detector.space import least_change
 from pustream.records import Column
 
-# The overshoot of a change in a constant, and of a gap or a new category in a field where at most
-# _SELDOM of the inliers have one.
-_UNPRECEDENTED = 3.0
+# A gap or a new category is an event in a field where at most this share of the inliers has one.
 _SELDOM = 0.001
+_RARE = 0.002
 
 
 class Ranges:
     """Overshoot is measured in widths of the inliers' range: with inliers from 4 to 6, 41 is 17.5 out.
 
-    Distance alone would miss that among hundreds of other fields.
+    Distance alone would miss that among hundreds of other fields. An overshoot above `rare` is more than all
+    but 0.2% of the inliers have, and one above `remote` is far more than any has. Three sorts of event have
+    no size: a gap, a change in a constant, a new category. Each gets the size that its rarity calls for.
     """
 
     def __init__(self, columns: Sequence[Column], inliers: Floats) -> None:
-        self._low, self._high = _extremes(inliers, rank=0)
-        self._next_low, self._next_high = _extremes(inliers, rank=1)
         missing_share = np.isnan(inliers).mean(axis=0)
-        self._if_missing = np.where(missing_share <= _SELDOM, _UNPRECEDENTED, 0.0)
-        self._never_filled = np.flatnonzero(missing_share == 1)
-        self._tables = {}
-        for index, column in enumerate(columns):
-            if column.kind == "category":
-                counts = category_counts(column, inliers[:, index])
-                self._tables[index] = np.where(counts <= _SELDOM * len(inliers), _UNPRECEDENTED, 0.0)
-                self._tables[index][:-2] = 0
+        self._seldom_missing, self._never_filled = missing_share <= _SELDOM, missing_share == 1
+        self._categories = np.array([column.kind == "category" for column in columns])
+        self._new_code = np.full(len(columns), np.nan)
+        for index in np.flatnonzero(self._categories).tolist():
+            if np.mean(inliers[:, index] == (code := len(columns[index].levels) + 1)) <= _SELDOM:
+                self._new_code[index] = code
+        self._low, self._high = _extremes(inliers, rank=0)
 
-    def overshoot(self, rows: Floats, *, leave_out: bool = False) -> Floats:
-        """One value a field. With `leave_out` the rows are the inliers, each judged by all the others."""
-        low, high = self._low, self._high
-        if leave_out:
-            low = np.where(rows <= low, self._next_low, low)
-            high = np.where(rows >= high, self._next_high, high)
-        outside = np.maximum(low - rows, rows - high)
-        overshoot = (outside / np.maximum(high - low, 1e-150)).clip(0, 1e30)
-        if (constant := high <= low).any():
-            overshoot = np.where(constant, (outside > least_change(low)) * _UNPRECEDENTED, overshoot)
-        if (missing := np.isnan(rows)).any():
-            overshoot = np.where(missing, self._if_missing, overshoot)
-        overshoot[:, self._never_filled] = ~missing[:, self._never_filled] * _UNPRECEDENTED
-        for index, table in self._tables.items():
-            overshoot[:, index] = table[category_codes(rows[:, index])]
-        return np.asarray(overshoot)
+        next_low, next_high = _extremes(inliers, rank=1)
+        left_out = (
+            np.where(inliers <= self._low, next_low, self._low),
+            np.where(inliers >= self._high, next_high, self._high),
+        )
+        widths, events = self._outside(inliers, *left_out)
+        furthest = widths.max(axis=1)
+        self.rare = max(float(np.quantile(furthest, 1 - _RARE, method="higher")), 0.5)
+        self.remote = max(3 * float(furthest.max()), 1.0)
+        shares = [event.any(axis=1).mean() for event in events]
+        self._sizes = [
+            2 * self.remote if not share else self.rare * (1.01 if share <= _RARE else 0.99)
+            for share in shares
+        ]
+        self.of_inliers = self._sized(widths, events).max(axis=1)  # Each judged by all the others.
+
+    def overshoot(self, rows: Floats) -> Floats:
+        """One value a field."""
+        return self._sized(*self._outside(rows, self._low, self._high))
+
+    def _outside(self, rows: Floats, low: Floats, high: Floats) -> tuple[Floats, list[Bools]]:
+        missing, outside = np.isnan(rows), np.maximum(low - rows, rows - high)
+        varying, constant = (high > low) & ~self._categories, (high <= low) & ~self._categories
+        widths = np.fmax(outside / np.where(varying, np.maximum(high - low, 1e-150), np.inf), 0).clip(
+            max=1e30
+        )
+        changed = constant & ((outside > least_change(low)) | (self._never_filled & ~missing))
+        return widths, [missing & self._seldom_missing, changed, rows == self._new_code]
+
+    def _sized(self, widths: Floats, events: list[Bools]) -> Floats:
+        for event, size in zip(events, self._sizes, strict=True):
+            widths[event] = size
+        return widths
 
 
 def _extremes(rows: Floats, rank: int) -> tuple[Floats, Floats]:

@@ -18,7 +18,8 @@ class Explainer:
         self._reference = reference
         self._points = reference.positives[:, POINT]
         self._centre = self._points.mean(axis=0)
-        self.middle = middle_row(reference.rows)
+        self._numbers = np.array([column.kind != "category" for column in reference.columns])
+        self.usual = np.array(list(map(usual_value, reference.columns, reference.rows.T)))
         owner = reference.space.owner
         self._by_field = np.argsort(owner, kind="stable")
         self._field_starts = np.searchsorted(owner[self._by_field], range(len(reference.columns)))
@@ -34,16 +35,26 @@ class Explainer:
         return np.asarray(blame / blame.sum(axis=1, keepdims=True))
 
     def typical(self, rows: Floats, nearest: Ints, fields: Ints) -> Floats:
-        """For some fields of each row: the inliers' middle value, or the nearest inliers' if that is
+        """For some fields of each row: the inliers' usual value, or the nearest inliers' if that is
         further from the row's, as when a value is common but does not go with the other fields."""
-        values, overall = np.take_along_axis(rows, fields, axis=1), self.middle[fields]
-        nearby = middle_row(self._reference.rows[nearest.T[:, :, None], fields])
-        return np.where(np.abs(values - nearby) > np.abs(values - overall), nearby, overall)
+        values, overall = np.take_along_axis(rows, fields, axis=1), self.usual[fields]
+        nearby = _median(self._reference.rows[nearest.T[:, :, None], fields])
+        is_further = np.abs(values - nearby) > np.abs(values - overall)
+        return np.where(is_further & (self._numbers[fields] | (values == overall)), nearby, overall)
 
 
-def middle_row(rows: Floats) -> Floats:
-    """A median that is a real value. Of a category, coded by frequency, it is a common one."""
-    return np.asarray(np.sort(rows, axis=0)[(len(rows) - 1) // 2])
+def usual_value(column: Column, values: Floats) -> float:
+    """The median of the values present, or a category's most common."""
+    present = values[~np.isnan(values)]
+    if column.kind == "category" and len(present):
+        return float(np.bincount(present.astype(int)).argmax())
+    return float(_median(values))
+
+
+def _median(values: Floats) -> Floats:
+    """Along the first axis, of the values present, and always one of them."""
+    middle = np.maximum((~np.isnan(values)).sum(axis=0, keepdims=True) - 1, 0) // 2
+    return np.asarray(np.take_along_axis(np.sort(values, axis=0), middle, axis=0)[0])
 
 
 def in_user_units(column: Column, value: float) -> float | str | bool | None:

@@ -36,8 +36,8 @@ def inliers_needed(budget: float) -> int:
 class Reference:
     """Splits the inliers into `positives`, which models learn from, and `held_out`, which only calibrate.
 
-    Where a quarter would be too few to resolve `budget`, nothing is held out. The positives' own features
-    are always leave-one-out, so they can calibrate instead.
+    It takes `fewest` to resolve `budget`. Where fewer can be held out, the positives calibrate as well: their
+    own features are always leave-one-out.
     """
 
     def __init__(self, columns: Sequence[Column], rows: Floats, budget: float) -> None:
@@ -45,8 +45,10 @@ class Reference:
             raise InputError(f"at least {MIN_INLIERS} inliers are needed, but there are {len(rows)}")
         # RandomState's sequence never changes, so a checkpoint meets the same split under any numpy.
         rows = rows[np.random.RandomState(0).permutation(len(rows))]
-        held = _held_out_count(len(rows), budget)
-        self.fingerprint = hashlib.sha256(np.nan_to_num(rows, nan=1e300).tobytes() + b"%d" % held).hexdigest()
+        self.fewest = inliers_to_resolve(budget)
+        held = _held_out_count(len(rows), self.fewest)
+        split = f"{held} {held < self.fewest}".encode()
+        self.fingerprint = hashlib.sha256(np.nan_to_num(rows, nan=1e300).tobytes() + split).hexdigest()
         known = rows[held:]
         self.columns = columns
         self.rows = known[:_MAX_NEIGHBOURS]
@@ -57,17 +59,18 @@ class Reference:
         nearest = self._neighbours.find(points, own=np.arange(len(points)))
         distance = self._neighbours.distance(points, nearest)
         self._sparseness = distance + (0.3 * distance.mean() or 1.0)
-        overshoot = self.ranges.overshoot(self.rows, leave_out=True).max(axis=1)
-        self._rare_overshoot = max(float(np.quantile(overshoot, 0.998, method="higher")), 0.5)
         self._remote_distance = max(3 * float(distance.max()), 1.0)
-        self._remote_overshoot = max(3 * float(overshoot.max()), 1.0)
 
-        self.positives = self._features(points, nearest, overshoot)
+        self.positives = self._features(points, nearest, self.ranges.of_inliers[: len(points)])
         self.held_out = self.measure(rows[:held])[0]
 
     @property
+    def leaves_one_out(self) -> bool:
+        return len(self.held_out) < self.fewest
+
+    @property
     def calibration_count(self) -> int:
-        return len(self.held_out) or len(self.positives)
+        return len(self.held_out) + self.leaves_one_out * len(self.positives)
 
     def measure(self, rows: Floats) -> tuple[Floats, Ints]:
         """Each row's features, and the indices of its nearest positives."""
@@ -80,16 +83,16 @@ class Reference:
         # Halfway between plain distance, which faults every sparse corner of the inliers, and the local
         # outlier factor, which faults the fringe of every dense one.
         novelty = distance / np.sqrt(self._sparseness[nearest].mean(axis=1))
-        remoteness = np.maximum(distance / self._remote_distance, overshoot / self._remote_overshoot)
-        measures = np.column_stack([distance, novelty, overshoot / self._rare_overshoot, remoteness])
+        remoteness = np.maximum(distance / self._remote_distance, overshoot / self.ranges.remote)
+        measures = np.column_stack([distance, novelty, overshoot / self.ranges.rare, remoteness])
         return np.concatenate([points, measures], axis=1, dtype=np.float32)
 
 
-def _held_out_count(count: int, budget: float) -> int:
+def _held_out_count(count: int, fewest: int) -> int:
     """About a quarter, or all that the neighbours have no room for."""
     held = min(max(count // 4, count - _MAX_NEIGHBOURS), MOST_HELD_OUT)
-    if held < min(inliers_to_resolve(budget), _MAX_NEIGHBOURS):
-        return 0
+    if held < fewest:
+        return min(max(count - _MAX_NEIGHBOURS, 0), MOST_HELD_OUT)
     # One short of a multiple of 100, so that a budget in whole percents is met exactly.
     rounded = (held + 51) // 100 * 100 - 1
-    return rounded if rounded >= inliers_to_resolve(budget) else held
+    return rounded if rounded >= fewest else held

@@ -7,7 +7,7 @@ import numpy as np
 from pustream.arrays import Floats, Ints
 from pustream.config import ModelSettings
 from pustream.detector.formulation import Formulation, on_evidence, on_plain_basis
-from pustream.detector.learning import Lesson, learn
+from pustream.detector.learning import FEWEST_RECORDS, Lesson, learn
 from pustream.detector.model import Classifier, Model
 from pustream.detector.plain import PlainBasis
 from pustream.pu import WarmStart, carry_duals, carry_over, estimate_prior, solve
@@ -59,26 +59,26 @@ class RefitJob:
         fit = solve(formulation.problem, self.settings.loss, start, tolerance=_GAP)
         classifier = Classifier(formulation.basis, fit.coef, fit.intercept)
         inliers = formulation.positives, formulation.values, formulation.held_out
-        model = Model.calibrate(self._number, classifier, prior, *inliers)
+        model = Model.calibrate(self._number, classifier, prior, *inliers, self.fewest_inliers)
         return Refit(model, Duals(self.ids, fit.dual), finding, start is not None, fit.iterations, fit.gap)
 
     def formulate(self) -> tuple[Formulation, float, str]:
         """The problem, the window's share of inliers, and what the window showed."""
-        rng = np.random.default_rng(self._number)
+        settings, rng = self.settings, np.random.default_rng(self._number)
         lesson = learn(self.positives, self.held_out, self.window, self.fewest_inliers, rng)
-        prior = self.settings.prior or _inlier_share(lesson)
+        prior = settings.prior or _inlier_share(lesson)
         capped = min(max(prior, 1 - _MOST_PRIOR), _MOST_PRIOR)
-        if self.settings.basis == "evidence":
-            return on_evidence(lesson, self.window, capped, self.settings), prior, lesson.finding
+        # The other bases see only what the window holds, so a handful of records would blind them.
+        if settings.basis == "evidence" or len(self.window) < FEWEST_RECORDS:
+            return on_evidence(lesson, self.window, capped, settings), prior, lesson.finding
         # Cross-validation costs dozens of fits, so it is repeated ever more seldom, and on drift.
-        keeps_choice = self.trigger != "drift" and self._number.bit_count() > 1
-        earlier = (
-            self.previous.classifier.basis
-            if keeps_choice and isinstance(self.previous.classifier.basis, PlainBasis)
-            else None
+        basis, keeps_choice = (
+            self.previous.classifier.basis,
+            self.trigger != "drift" and self._number.bit_count() > 1,
         )
+        earlier = basis if keeps_choice and isinstance(basis, PlainBasis) else None
         plain = on_plain_basis(
-            self.positives, self.held_out, self.window, capped, self.settings, earlier, self._number
+            self.positives, self.held_out, self.window, capped, settings, earlier, self._number
         )
         return plain, prior, lesson.finding
 
@@ -87,7 +87,7 @@ class RefitJob:
             return None
         earlier = self.previous.classifier
         dual = carry_duals(self.duals.values, self.duals.ids, self.ids)
-        if self.settings.basis == "gaussian":  # The centres have moved, so the old weights mean nothing.
+        if isinstance(formulation.basis, PlainBasis):  # The basis may have changed, so carry `g` over.
             return carry_over(formulation.problem, earlier.g(self.window), dual)
         return WarmStart(earlier.coef, earlier.intercept, dual)
 

@@ -29,7 +29,7 @@ class Space:
         gaps = missing_share[missing_share > 0]
         self._gap_step = np.minimum(_squash(1 / np.sqrt(gaps * (1 - gaps) + 1e-9)), _UNHEARD_OF)
         self._tables = {
-            index: _category_table(category_counts(column, inliers[:, index]))
+            index: _category_table(_category_counts(column, inliers[:, index]))
             for index, column in enumerate(columns)
             if column.kind == "category"
         }
@@ -43,20 +43,20 @@ class Space:
         parts = [
             np.where(np.isnan(numbers), self._stand_in, numbers),
             np.isnan(rows[:, self._gappy]) * self._gap_step,
-            *(table[category_codes(rows[:, index])] for index, table in self._tables.items()),
+            *(table[_category_codes(rows[:, index])] for index, table in self._tables.items()),
         ]
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
-def category_codes(values: Floats) -> np.ndarray:
+def _category_codes(values: Floats) -> np.ndarray:
     """Indices into a category's table, whose last entry stands for a missing value."""
     return np.where(np.isnan(values), -1, values).astype(np.intp)
 
 
-def category_counts(column: Column, values: Floats) -> np.ndarray:
+def _category_counts(column: Column, values: Floats) -> np.ndarray:
     """How many rows hold each level, then another known value, an unseen one, and none."""
     size = len(column.levels) + 3
-    return np.bincount(category_codes(values) % size, minlength=size)
+    return np.bincount(_category_codes(values) % size, minlength=size)
 
 
 def least_change(value: Floats | float) -> Floats:

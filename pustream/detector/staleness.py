@@ -5,14 +5,13 @@ import logging
 import numpy as np
 
 from pustream.arrays import Floats
-from pustream.detector.reasons import Explainer, in_user_units, middle_row
-from pustream.detector.reference import NOVELTY, Reference
-from pustream.detector.window import RECENT, Window
-from pustream.records import FieldFilter
+from pustream.detector.reasons import Explainer, in_user_units, usual_value
+from pustream.detector.reference import NOVELTY, OVERSHOOT, Reference
+from pustream.detector.window import Window
 
 log = logging.getLogger(__name__)
 
-_CHECK_EVERY = RECENT // 2
+_CHECK_EVERY = 100
 # Bounds on the share of recent records that are like the inliers. The gap keeps the state from flapping.
 _STALE_BELOW, _FRESH_ABOVE = 0.25, 0.5
 _LEAST_UNUSUAL = 0.25
@@ -22,9 +21,9 @@ _MOST_NAMED = 5
 class Staleness:
     """`fields` names the fields that moved, and is empty while the inliers still fit the stream."""
 
-    def __init__(self, reference: Reference, explainer: Explainer, hidden: FieldFilter) -> None:
+    def __init__(self, reference: Reference, explainer: Explainer, *, show_values: bool) -> None:
         self.fields: tuple[str, ...] = ()
-        self._reference, self._explainer, self._hidden = reference, explainer, hidden
+        self._reference, self._explainer, self._show_values = reference, explainer, show_values
         novelty = reference.positives[:, NOVELTY]
         self._middle, self._high = np.quantile(novelty, [0.5, 0.95])
         self._share_below_middle = np.mean(novelty <= self._middle)
@@ -36,7 +35,7 @@ class Staleness:
             return
         self._unchecked = 0
         recent = window.recent()
-        novelty = recent.features[:, NOVELTY]
+        novelty = np.where(recent.features[:, OVERSHOOT] > 1, np.inf, recent.features[:, NOVELTY])
         familiar = np.mean(novelty <= self._middle) / self._share_below_middle
         unusual = np.mean(novelty > self._high)
         if self.fields and (familiar > _FRESH_ABOVE or unusual < _LEAST_UNUSUAL / 2):
@@ -57,9 +56,9 @@ class Staleness:
 
     def _describe(self, index: int, rows: Floats) -> str:
         column = self._reference.columns[index]
-        if self._hidden.covers(column.name):
+        if not self._show_values:
             return column.name
-        was, now = float(self._explainer.middle[index]), float(middle_row(rows[:, index]))
+        was, now = float(self._explainer.usual[index]), usual_value(column, rows[:, index])
         if column.kind == "category" and now >= len(column.levels):
             return f"{column.name} (now rare or new values)"
         was_text, now_text = (_text(in_user_units(column, value)) for value in (was, now))

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pustream.config import Settings
 from pustream.detector.detector import Detector
 from pustream.errors import InputError
-from pustream.records import load_inliers
+from pustream.records import FieldFilter, load_inliers
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,16 @@ def announce(detector: Detector) -> None:
     for note in detector.inliers.notes:
         if not note.used:
             log.info("Field %r is left out: %s", note.name, note.treatment)
+    for warning in warnings(detector):
+        log.warning("%s", warning)
     log.info("%s", detector.promise)
-    if detector.shortage:
-        log.warning("%s", detector.shortage)
+
+
+def warnings(detector: Detector) -> list[str]:
+    found = [detector.shortage] if detector.shortage else []
+    for pattern in detector.settings.output.drop_fields:
+        if not any(map(FieldFilter([pattern]).covers, [note.name for note in detector.inliers.notes])):
+            found.append(
+                f"output.drop_fields has {pattern!r}, which is no field of the inliers; check its spelling"
+            )
+    return found

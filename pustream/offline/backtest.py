@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from pustream.detector import Detector, Judgement, Verdict
-from pustream.records import FieldFilter, Record, Rejection
+from pustream.records import Record, Rejection
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +25,8 @@ class Batch:
 
 
 class Backtest:
-    def __init__(self, detector: Detector, name: str, hidden: FieldFilter) -> None:
-        self.detector, self.name, self._hidden = detector, name, hidden
+    def __init__(self, detector: Detector, name: str) -> None:
+        self.detector, self.name = detector, name
         self.scored = self.flagged = 0
         self.rejected: Counter[str] = Counter()
         self.refits: list[tuple[int, float]] = []  # Records scored before it, and its inlier share.
@@ -67,12 +67,9 @@ class Backtest:
 
     def _reject(self, line: int, rejection: Rejection) -> None:
         self.rejected[rejection.reason] += 1
-        if (count := self.rejected.total()) <= _NAMED_REJECTIONS:
-            private = rejection.field is not None and self._hidden.covers(rejection.field)
-            log.warning(
-                "Rejected %s, line %d: %s", self.name, line, rejection.without_value if private else rejection
-            )
-        elif count == _NAMED_REJECTIONS + 1:
+        count = self.rejected.total()
+        if count == _NAMED_REJECTIONS + 1:
             log.warning("Further rejections are only counted; --set log.level=debug names them all")
-        if count > _NAMED_REJECTIONS:
-            log.debug("Rejected %s, line %d: %s", self.name, line, rejection.without_value)
+        cause = rejection.without_value if self.detector.settings.output.drop_fields else rejection
+        level = logging.WARNING if count <= _NAMED_REJECTIONS else logging.DEBUG
+        log.log(level, "Rejected %s, line %d: %s", self.name, line, cause)

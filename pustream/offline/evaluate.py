@@ -12,7 +12,7 @@ from pustream.offline.evaluation import Evaluation, Table
 from pustream.offline.labels import Labels
 from pustream.offline.output import check_output, writing
 from pustream.offline.progress import with_progress
-from pustream.records import FieldFilter, read_records
+from pustream.records import read_records
 
 
 def evaluate(
@@ -26,7 +26,7 @@ def evaluate(
     announce(detector)
     labels, backtest = (
         Labels(label, normal),
-        Backtest(detector, stream, FieldFilter(settings.output.drop_fields)),
+        Backtest(detector, stream),
     )
     batches = with_progress(backtest.run(labels.strip(read_records(stream))), backtest)
     evaluation = Evaluation.of(batches, backtest, labels, settings)

@@ -49,7 +49,7 @@ class Evaluation:
             judgement = batch.judgement
             static = static_model.scores(judgement.features)
             by_budget = np.column_stack([within_budget(judgement.scores, budget) for budget in BUDGETS])
-            codes = labels.take(batch.lines)[judgement.positions]
+            codes = labels.take(len(batch.lines))[judgement.positions]
             parts.append(
                 (
                     codes,
@@ -95,6 +95,8 @@ class Evaluation:
         ]
         if self.backtest.detector.shortage:
             facts.append(f"{self.backtest.detector.shortage}.")
+        if self.backtest.detector.least_p_value > BUDGETS[0]:
+            facts.append("For a finer budget than those listed, run again with it.")
         return facts
 
     def detectors_table(self) -> Table:
@@ -115,7 +117,10 @@ class Evaluation:
             [percent(budget), *FlagFigures.of(self.outlier[self.labelled], flags).cells()]
             for budget, flags in zip(BUDGETS, self.budget_flags[self.labelled].T, strict=True)
         ]
-        return [["budget", *FLAG_HEADINGS], *rows]
+        # A run with a budget that this calibration cannot resolve would calibrate otherwise.
+        least = self.backtest.detector.least_p_value
+        resolved = [row for row, budget in zip(rows, BUDGETS, strict=True) if budget >= least]
+        return [["budget", *FLAG_HEADINGS], *resolved]
 
 
 def _strongest(alerts: list[tuple[int, Verdict]]) -> list[tuple[int, Verdict]]:

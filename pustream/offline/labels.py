@@ -1,5 +1,6 @@
 """Takes the label off each record before the detector sees it, and works out what the labels mean."""
 
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
@@ -17,12 +18,13 @@ _MOST_SHOWN = 8
 
 
 class Labels:
-    """Every label that does not mean normal means an outlier. A record without one counts in no figure."""
+    """Every label that does not mean normal means an outlier. A blank one counts in no figure,
+    unless it is given as normal."""
 
     def __init__(self, column: str, normal: Collection[str]) -> None:
         self._column, self._given = column, {_key(value) for value in normal}
         self._codes: dict[str | None, int] = {None: 0}
-        self._waiting: dict[int, list[int]] = {}
+        self._waiting: deque[int] = deque()
         self._found = False
 
     def strip(
@@ -37,39 +39,34 @@ class Labels:
                     self._found = True
                 except KeyError:
                     label = None
-                # A JSON array may hold many records on one line.
-                self._waiting.setdefault(line, []).append(
-                    self._codes.setdefault(_key(label), len(self._codes))
-                )
+                self._waiting.append(self._codes.setdefault(_key(label), len(self._codes)))
             if count == _PATIENCE:
                 self._require_column(seen)
             yield line, record
         self._require_column(seen)
 
-    def take(self, lines: list[int]) -> Ints:
+    def take(self, count: int) -> Ints:
         """The label codes of the next records that `strip` gave out."""
-        codes = []
-        for line in lines:
-            codes.append(self._waiting[line].pop(0))
-            if not self._waiting[line]:
-                del self._waiting[line]
-        return np.array(codes, np.int32)
+        return np.array([self._waiting.popleft() for _ in range(count)], np.int32)
 
     def meaning(self, codes: Ints) -> tuple[Bools, Bools, str]:
         """Which records have a label, which of them are outliers, and that reading in words."""
-        values = [value for value in self._codes if value is not None]
-        if not values:
-            raise InputError(f"no record has a value in the label column '{self._column}'")
+        blank, values = codes == 0, [value for value in self._codes if value is not None]
         normal = [value for value in values if value in (self._given or _NORMAL)]
-        if not normal and (self._given or not set(values) <= _OUTLIER):
+        others = [value for value in values if value not in normal]
+        outlier = np.isin(codes, [self._codes[value] for value in others])
+        if None in self._given:
+            return (
+                np.ones(len(codes), bool),
+                outlier,
+                f"normal: {_listed([*normal, 'blank'])}; outlier: {_listed(others)}",
+            )
+        if not normal and (self._given or blank.any() or not set(values) <= _OUTLIER):
             raise InputError(
                 f"cannot tell which labels in '{self._column}' mean normal: they are {_listed(values)}. "
-                "Name them with --normal VALUE"
+                "Name them with --normal VALUE" + ", or --normal '' for the blank ones" * bool(blank.any())
             )
-        labelled = codes != 0
-        outlier = labelled & ~np.isin(codes, [self._codes[value] for value in normal])
-        others = [value for value in values if value not in normal]
-        return labelled, outlier, f"normal: {_listed(normal)}; outlier: {_listed(others)}"
+        return ~blank, outlier, f"normal: {_listed(normal)}; outlier: {_listed(others)}"
 
     def _require_column(self, example: Record) -> None:
         if not self._found:

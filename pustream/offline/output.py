@@ -1,5 +1,6 @@
 """Opens the file that a command writes."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ def check_output(path: Path, *inputs: str | None) -> None:
         raise InputError(
             f"cannot write to {path}: {'it is a directory' if path.is_dir() else 'no such directory'}"
         )
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"cannot write to {path}: permission denied")
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from pustream.errors import InputError
 from pustream.offline.backtest import Backtest
 from pustream.offline.output import check_output, writing
 from pustream.offline.progress import with_progress
-from pustream.records import FieldFilter, read_records
+from pustream.records import read_records
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ def replay(stream: str, settings: Settings, output: Path | None) -> None:
     first = list(islice(numbered, 1))  # A missing file is found before the output is emptied.
     detector = load_detector(settings)
     announce(detector)
-    backtest = Backtest(detector, stream, FieldFilter(settings.output.drop_fields))
+    backtest = Backtest(detector, stream)
     batches = backtest.run(chain(first, numbered))
     if output or not sys.stdout.isatty():  # Verdicts on a terminal are their own progress.
         batches = with_progress(batches, backtest)

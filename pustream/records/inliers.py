@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from pustream.arrays import Floats
@@ -15,6 +16,7 @@ from pustream.errors import InputError
 from pustream.records.files import read_records
 from pustream.records.filtering import pop_field
 from pustream.records.inference import FieldNote, infer
+from pustream.records.names import loose
 from pustream.records.record import Record, Rejection, plain
 from pustream.records.schema import Schema
 from pustream.records.values import to_key
@@ -115,7 +117,9 @@ def _learn(
         for index, record in enumerate(records):
             with suppress(KeyError):
                 records[index] = pop_field(record, name)[1]
-    schema, notes = infer(records, sample.count, settings)
+    # A config that ignores the label for `run` must serve `evaluate` too.
+    ignore = tuple(name for name in settings.ignore if loose(name) not in map(loose, hidden))
+    schema, notes = infer(records, sample.count, msgspec.structs.replace(settings, ignore=ignore))
     encoded = schema.encode(records)
 
     bad = sorted(

@@ -151,7 +151,7 @@ def unpacked(text: str) -> Any:
     if text[:1] + text[-1:] not in ("{}", "[]"):
         return text
     for parse in (msgspec.json.decode, _number_list, _python_literal):
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError, Rejection):
+        with suppress(Exception):  # Python's parser raises errors of many kinds.
             if isinstance(value := parse(text), dict | list):
                 check_shape(value)
                 return value

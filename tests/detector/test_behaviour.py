@@ -136,3 +136,23 @@ def test_identical_inliers_work():
     detector = detector_for([{"state": "ok", "code": 0}] * 500)
     stream = [{"state": "ok", "code": 0}] * 450 + [{"state": "ok", "code": 1}, {"state": "bad", "code": 0}]
     assert np.flatnonzero(run(detector, stream).flags).tolist() == [450, 451]
+
+
+@pytest.mark.parametrize("change", [{"zone": "mars"}, {"version": 2}])
+def test_stray_gaps_in_the_inliers_hide_no_other_sort_of_event(change):
+    inliers = [record | {"zone": "eu", "version": 1} for record in as_records(normal(4000, 60))]
+    for index in range(30):
+        inliers[index * 100][f"x{index}"] = None
+    stream = [record | {"zone": "eu", "version": 1} | change for record in as_records(normal(50, 60, seed=1))]
+    assert run(detector_for(inliers, decision__false_alarm_budget=0.001), stream).flags.all()
+
+
+@pytest.mark.parametrize("basis", ["gaussian", "linear"])
+def test_a_refit_on_one_record_blinds_no_basis(basis):
+    detector = detector_for(np.linspace(4, 6, 500)[:, None], model__basis=basis, refit__every_records=1)
+    assert run(detector, np.array([[5.0], [41], [-41]]), batch=1).flags.tolist() == [False, True, True]
+
+
+def test_text_that_overflows_pythons_parser_is_just_a_new_category():
+    detector = detector_for([{"zone": "eu"}] * 500, output__drop_fields="other")
+    assert len(run(detector, [{"zone": "[1" + "0" * 400 + "+1j]"}]).verdicts) == 1

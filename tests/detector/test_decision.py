@@ -41,7 +41,7 @@ def test_under_a_false_discovery_rate_a_clean_stream_is_all_but_silent():
 @pytest.mark.parametrize("share", [0.02, 0.2])
 def test_a_false_discovery_rate_finds_outliers_above_its_smallest_share(share):
     detector = detector_for(normal(5000), decision__rule="fdr", refit__every_records=1000)
-    assert "0.83% of those records" in detector.promise
+    assert "0.77% of those records" in detector.promise
     rows, outlier = mixed(8000, share, FAR)
     flags, outlier = run(detector, rows).flags[2000:], outlier[2000:]
     assert flags[outlier].mean() > 0.95

@@ -93,3 +93,34 @@ def test_the_log_says_what_the_budget_means_at_the_observed_rate(caplog):
         for second in range(200):
             detector.judge(records, now=second)
     assert caplog.messages == ["At 50 records a second, the 1% budget means about 1,800 false alerts an hour"]
+
+
+@pytest.mark.parametrize("flat_inliers", [True, False])
+def test_a_dropped_field_stays_out_however_it_is_nested(flat_inliers):
+    def record(limit, flat):
+        return {"card_limit": limit} if flat else {"card": {"limit": limit}}
+
+    detector = detector_for(
+        [record(100 + n % 50, flat_inliers) for n in range(500)], output__drop_fields="card.*"
+    )
+    (verdict,) = run(detector, [record(987654, not flat_inliers)]).verdicts
+    assert b"987654" not in verdict.to_json()
+    assert verdict.reasons[0].typical is None
+
+
+def test_typical_ignores_gaps_and_is_a_categorys_most_common():
+    zones = "aaabbcdefg"
+    inliers = [{"ms": n % 41 if n % 5 < 2 else None, "zone": zones[n % 10]} for n in range(2050)]
+    by_ms, by_zone = run(
+        detector_for(inliers), [{"ms": 9e9, "zone": "a"}, {"ms": 20, "zone": "new"}]
+    ).verdicts
+    assert by_ms.reasons[0].typical == pytest.approx(20, abs=1)
+    assert by_zone.reasons[0].typical == "a"
+
+
+def test_one_changed_category_among_many_fields_is_stale_and_stays_so_after_a_restart():
+    inliers = [record | {"zone": "eu"} for record in as_records(normal(1000, 300))]
+    first, second = detector_for(inliers), detector_for(inliers)
+    run(first, [record | {"zone": "us"} for record in as_records(normal(150, 300, seed=1))])
+    second.restore(first.snapshot())
+    assert first.stale_fields == second.stale_fields == ("zone",)

@@ -78,7 +78,7 @@ def read(values, normal=()):
     labels = Labels("y", normal)
     stripped = list(labels.strip((1, {"x": 1, "y": value}) for value in values))
     assert all(record == {"x": 1} for _, record in stripped)
-    labelled, outlier, _ = labels.meaning(labels.take([1] * len(values)))
+    labelled, outlier, _ = labels.meaning(labels.take(len(values)))
     return [bool(is_outlier) if known else None for known, is_outlier in zip(labelled, outlier, strict=True)]
 
 
@@ -94,3 +94,23 @@ def test_labels_that_could_mean_either_are_asked_about():
     with pytest.raises(InputError, match=r"they are -1, 1\. Name them with --normal"):
         read([1, -1])
     assert read([1, -1], normal=["1"]) == [False, True]
+
+
+def test_blank_labels_are_normal_only_when_the_user_says_so():
+    with pytest.raises(InputError, match="--normal '' for the blank"):
+        read(["", "fraud"])
+    assert read(["", "None", "fraud"], normal=[""]) == [False, False, True]
+
+
+def test_a_config_that_ignores_the_label_serves_and_unresolved_budgets_are_not_guessed(files):
+    arguments = (
+        "labelled.csv",
+        "--inliers",
+        "labelled.csv",
+        "--label",
+        "attack",
+        "--set",
+        "fields.ignore=attack",
+    )
+    printed = pustream("evaluate", *arguments, "--set", "refit.enabled=false", cwd=files, check=True).stdout
+    assert re.findall(r"^([\d.]+)%", printed, re.MULTILINE) == ["0.5", "1", "2", "5"]

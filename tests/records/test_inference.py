@@ -183,3 +183,17 @@ def test_inliers_without_a_usable_field_are_refused():
 def test_too_many_fields_are_refused():
     with pytest.raises(InputError, match="limit is 10,000"):
         inliers_from_records([[0.5] * 10_001] * 3, FieldSettings())
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("NO2", np.random.default_rng(0).integers(0, 300, 2000)),
+        ("NO", np.random.default_rng(0).integers(0, 300, 2000)),
+        ("humidity_index", np.sort(np.random.default_rng(0).random(2000))),
+        ("heap_used", np.random.default_rng(0).normal(1.6e9, 1e7, 2000).round()),
+    ],
+)
+def test_measurements_with_misleading_names_are_kept(name, values):
+    inliers = inliers_from_records([{name: value} for value in values.tolist()], FieldSettings())
+    assert [column.name for column in inliers.schema.columns] == [name]

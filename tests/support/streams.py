@@ -52,8 +52,8 @@ def run(detector, stream, batch=100):
             triggers.append(job.trigger)
             refits.append(job.run())
             detector.adopt(refits[-1])
-    columns = (
-        np.concatenate([getattr(j, name) for j in judgements]) for name in ("score", "p_value", "outlier")
+    columns = map(
+        np.concatenate, zip(*((j.score, j.scores.p_value, j.outlier) for j in judgements), strict=True)
     )
     verdicts = [verdict for j in judgements for _, verdict in j.verdicts(lambda at: {"line": at})]
     return Run(*columns, verdicts, refits, triggers)

@@ -34,7 +34,8 @@ _SERIAL_NAME = re.compile(
     rf"(?:(?:.*_)?(?:{_THINGS}|line|sequence|seq)_?)?(?:no|nr|num|number|index|idx|key|ref)|row|serial|line"
 )
 _SEQUENCE_WORD = re.compile(r"counter|seq|seqno|sequence|lsn")
-_GROWING_WORD = re.compile(r"cumulative|cum|cumsum|odometer|uptime|offset|index|idx|number|no|counter|seq")
+_GROWING_WORD = re.compile(r"cumulative|cum|cumsum|odometer|uptime|counter|seq")
+_POSITION_WORD = re.compile(r"offset|index|idx|number|no")
 _CLOCK_NAME = re.compile(
     r"(?:time|ts|elapsed|step|tick|frame|epoch|batch|day)(?:_(?:s|ms|us|ns|sec|seconds))?"
 )
@@ -43,7 +44,7 @@ _MEASURE_WORD = re.compile(
     r"bytes?|bits?|size|length|amount|price|cost|balance|revenue|salary|income|cents|value|hz|freq|"
     r"frequency|latency|duration|elapsed|response|processing|cpu|wait|weight|height|distance|temp|"
     r"temperature|pressure|speed|rate|volume|memory|mem|score|reading|measurement|energy|power|"
-    r"population|age|quantity|qty"
+    r"population|age|quantity|qty|heap|rss|used|free|disk|usage|capacity"
 )
 _RANDOM_TOKEN = re.compile(r"\{?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\}?|[0-9a-f]{16,}", re.IGNORECASE)
 
@@ -101,11 +102,14 @@ def number_is_no_feature(name: str, numbers: Floats, thinning: float) -> str | N
     ):
         return TIMESTAMP
     many = unique or len(distinct) > _MANY
-    if whole and many and (names_an_id(name) or _SERIAL_NAME.fullmatch(joined)):
+    # Alone, `no` or `num` may as well be nitric oxide or a count, and `NO2` is no `no`.
+    serial = _SERIAL_NAME.fullmatch(joined) and (unique or len(parts) > 1) and not name[-1:].isdigit()
+    if whole and many and (names_an_id(name) or serial):
         return ID
     if whole and many and parts and _SEQUENCE_WORD.fullmatch(parts[-1]):
         return COUNTER
-    if steady and (any(map(_GROWING_WORD.fullmatch, parts)) or (whole and ordered and "total" in parts)):
+    counted = whole and (any(map(_POSITION_WORD.fullmatch, parts)) or (ordered and "total" in parts))
+    if steady and (counted or any(map(_GROWING_WORD.fullmatch, parts))):
         return COUNTER
     if whole and unique and len(distinct) >= 10 and not measured:
         # Measurements that filled their range this densely would repeat.

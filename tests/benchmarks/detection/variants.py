@@ -38,7 +38,13 @@ def _summed(model, job):
         return model
     classifier = replace(model.classifier, coef=-np.append((KNOTS == 0) / SLOPES, 1))
     return Model.calibrate(
-        model.number, classifier, model.prior, job.positives, basis(job.positives), job.held_out
+        model.number,
+        classifier,
+        model.prior,
+        job.positives,
+        basis(job.positives),
+        job.held_out,
+        job.fewest_inliers,
     )
 
 

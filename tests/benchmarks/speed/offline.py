@@ -40,9 +40,8 @@ def growth(data):
         for first in range(40_000, 50_000, 2000):
             refits.append(_seconds(detector.refit_inline))
             scoring.append(_seconds(_write_verdicts, detector, workload.records[first : first + 2000]) / 2000)
-        print(
-            f"  {name}: start {start:.2f} s, {median(scoring) * 1e6:.1f} us a record, refit {median(refits):.2f} s"
-        )
+        micros, refit = median(scoring) * 1e6, median(refits)
+        print(f"  {name}: start {start:.2f} s, {micros:.1f} us a record, refit {refit:.2f} s")
 
 
 def _write_verdicts(detector, records):

@@ -81,9 +81,7 @@ def latency(broker, data, per_second=5000, seconds=30):
         delays = _delays(pipeline, lambda: feed(pipeline, values, per_second))
         spent = change(before, readings(worker))
         middle, high = np.percentile(delays, [50, 99])
-        print(
-            f"  at {per_second:,} records/s: median {middle:.0f} ms, p99 {high:.0f} ms, most {max(delays):.0f} ms"
-        )
+        print(f"  at {per_second:,} a second: median {middle:.0f}, p99 {high:.0f}, most {max(delays):.0f} ms")
         print(f"  {len(delays):,} alerts, {_costs(spent)}")
         lone = json.dumps(dict.fromkeys(workload.inliers[0], 50)).encode()
         alone = _delays(pipeline, lambda: feed(pipeline, [lone] * 10, 1))[len(delays) :]
