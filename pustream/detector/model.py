@@ -66,9 +66,13 @@ class Model:
             ceiling = np.quantile(classifier.g(positives, values), _CEILING_SHARE)
             classifier = replace(classifier, ceiling=float(ceiling))
         g = classifier.g(held_out) if len(held_out) else np.empty(0)
-        # Novelty alone fits nothing to the positives, so they calibrate too, and steady the threshold.
-        if len(held_out) < fewest or (isinstance(basis, EvidenceBasis) and basis.learned is None):
+        if len(held_out) < fewest:
             g = np.concatenate([g, classifier.g(positives, values)])
+        elif isinstance(basis, EvidenceBasis) and basis.learned is None:
+            # Novelty alone fits nothing to the positives, so they are a fair second opinion. Taking the
+            # stricter of the two keeps the guarantee, and guards against a held-out sample that is too tame.
+            levels = np.arange(1, len(g) + 1) / (len(g) + 1)
+            g = np.minimum(np.sort(g), np.quantile(classifier.g(positives, values), levels, method="lower"))
         return cls(number, classifier, prior, Tail.of(-g))
 
     @classmethod

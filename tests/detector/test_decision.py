@@ -21,10 +21,10 @@ def test_false_alarms_keep_to_the_budget(budget):
 
 def test_the_score_is_minus_log10_of_the_p_value_and_goes_on_past_it():
     result = run(detector_for(normal(2000), refit__enabled=False), mixed(1000, 0.05, FAR)[0])
-    inside = result.p_value > 0.005
+    inside = result.p_value > 0.02
     assert result.score[inside] == pytest.approx(-np.log10(result.p_value[inside]), abs=0.05)
-    assert result.p_value.min() == 1 / 2001
-    assert result.score.max() > np.log10(2001)
+    assert result.p_value.min() == 1 / 500
+    assert result.score.max() > np.log10(500)
 
 
 def test_the_printed_range_holds_nine_times_in_ten():
