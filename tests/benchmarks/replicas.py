@@ -8,6 +8,7 @@ import csv
 import gzip
 import json
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,7 +33,7 @@ class Result:
     duplicated: int
 
 
-def detect(broker, folder, inliers, stream, key, replicas):
+def detect(broker, folder, inliers, stream, key, replicas, gap_seconds=0.0):
     """Feeds (record, label) pairs keyed by a field, in equal parts to each number of `replicas` in turn."""
     with Pipeline(broker, folder, PARTITIONS) as pipeline:
         write_records(pipeline.inliers, inliers)
@@ -45,6 +46,7 @@ def detect(broker, folder, inliers, stream, key, replicas):
             for burst in np.array_split(part, len(part) // BURST):
                 for record, label in (stream[index] for index in burst):
                     labels[pipeline.produce(record, key=str(record[key]))] = label
+                    time.sleep(gap_seconds)
                 pipeline.drain()
                 _wait_for_refits(workers)
         ledger = pipeline.ledger()
@@ -83,7 +85,8 @@ def nsl_kdd(folder, seed, outlier_share):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with nsl-kdd/train20.csv.gz")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--gap-seconds", type=float, default=0.0, help="between records; 0 for bursts")
     arguments = parser.parse_args()
     print("| replicas | average precision | recall | false alarms | lost | duplicated |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder)) as broker:
@@ -95,6 +98,7 @@ def main():
                     *nsl_kdd(arguments.data, seed, 0.05),
                     "service",
                     replicas,
+                    arguments.gap_seconds,
                 )
                 for seed in range(arguments.seeds)
             ]
