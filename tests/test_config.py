@@ -106,3 +106,8 @@ def test_no_error_or_repr_shows_a_secret():
         with pytest.raises(InputError) as raised:
             load_settings(sets=[mistake])
         assert "hunter2" not in str(raised.value)
+
+
+def test_a_tilde_in_a_path_is_the_home_directory(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/someone")
+    assert load_settings(sets=["state.dir=~/state"]).state.dir == "/home/someone/state"

@@ -37,9 +37,7 @@ class ModelSettings(Section, frozen=True):
     ] = None
     ridge: Annotated[
         Annotated[float, Meta(gt=0)] | None,
-        Meta(
-            description="The paper's lambda. Unset: 0.0005 for `evidence`, and cross-validated for the others."
-        ),
+        Meta(description="The paper's lambda. Unset: 0.0005 for `evidence`, else cross-validated."),
     ] = None
     width: Annotated[
         Annotated[float, Meta(gt=0)] | None,

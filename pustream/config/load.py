@@ -1,6 +1,7 @@
 """Builds the settings: defaults, then the TOML file, then `PUSTREAM_*` variables, then flags."""
 
 import difflib
+import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,6 +15,7 @@ from pustream.config.values import kind_of, parse
 from pustream.errors import InputError
 
 _PREFIX = "PUSTREAM_"
+_PATHS = ("path", "dir", "_file", "_schema")
 # Kubernetes sets these in every pod that shares a namespace with a service named pustream-something.
 _SERVICE_LINK = re.compile(
     r"PUSTREAM(_\w+)?_SERVICE_(HOST|PORT)(_\w+)?|PUSTREAM(_\w+)?_PORT_\d+_(TCP|UDP)\w*"
@@ -58,6 +60,8 @@ def _assign(given: dict[str, dict[str, Any]], key: str, value: Any, origin: str)
         parsed = parse({entry: value} if entry else value, field.type)
     except ValueError as error:
         raise InputError(f"{key} in {origin}: {error}") from None
+    if isinstance(parsed, str) and name.endswith(_PATHS):
+        parsed = os.path.expanduser(parsed)  # noqa: PTH111  (`Path` would turn "" into ".")
     given[section][name] = given[section].get(name, {}) | parsed if _is_table(field) else parsed
 
 

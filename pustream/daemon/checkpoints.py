@@ -6,8 +6,8 @@ from concurrent.futures import Future
 
 from pustream.daemon.background import in_background
 from pustream.daemon.metrics import Metrics
-from pustream.daemon.state_dir import Snapshot, StateDir
-from pustream.detector import Detector
+from pustream.daemon.state_dir import StateDir
+from pustream.detector import Detector, Snapshot
 from pustream.logs import Throttle
 
 log = logging.getLogger(__name__)

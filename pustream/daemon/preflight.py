@@ -26,8 +26,6 @@ def require_settings(settings: Settings) -> None:
 def check_kafka(settings: Settings) -> list[str]:
     """Lines on the broker and the topics. Creates nothing, and raises as the worker would."""
     kafka = settings.kafka
-    if not kafka.bootstrap_servers:
-        raise InputError("testing the topics needs --bootstrap-servers (kafka.bootstrap_servers)")
     with inspect_topics(kafka) as topics:
         partitions = topics.partitions()
         missing = [name for name in topics.names if not partitions[name]]

@@ -4,6 +4,7 @@ A plain subprocess, because `multiprocessing` adds a resource tracker that outli
 """
 
 import ctypes
+import importlib
 import os
 import pickle
 import signal
@@ -110,7 +111,8 @@ def _serve_the_worker(parent: int) -> None:
 def _main() -> None:
     _serve_the_worker(int(sys.argv[1]))
     logs.configure(msgspec.json.decode(sys.argv[2], type=LogSettings))
-    import pustream.detector  # noqa: F401  (now, so that the first refit does not wait for it)
+    for module in "pustream.detector", "sklearn.tree":  # now, so that the first refit does not wait for them
+        importlib.import_module(module)
 
     connection, niceness = socket.socket(fileno=0), os.nice(0) + _NICENESS
     with suppress(ConnectionError):

@@ -19,6 +19,8 @@ from pustream.records import Record, RegistryUnavailable, Rejection, make_decode
 
 log = logging.getLogger(__name__)
 
+_partition = attrgetter("topic", "partition")
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -41,21 +43,44 @@ class Scorer:
     def score(self, batch: Sequence[Consumed], detector: Detector, output: OutputSettings) -> Scored:
         """Raises `Outage` while the Schema Registry is away, before the detector has seen anything."""
         records, origins, rejected = self._decoded(batch)
-        messages: list[Message] = []
-        scored = outliers = 0
-        if records:
-            judgement = detector.judge(records, time.monotonic())
-            scored, outliers = len(judgement.positions), int(judgement.outlier.sum())
-            rejected += [(origins[at], rejection) for at, rejection in judgement.rejected]
-            messages += [
-                verdict_message(self._output_topic, origins[at], verdict, output.drop_headers)
-                for at, verdict in judgement.verdicts(lambda at: source_of(origins[at]))
-            ]
+        parts = self._judged(records, origins, detector, output) if records else []
+        rejected += [each for part in parts for each in part.rejected]
+        messages = [message for part in parts for message in part.messages]
         messages += [
             dead_letter(self._dead_letter_topic, origin, rejection, output.drop_headers)
             for origin, rejection in rejected
         ]
-        return Scored(messages, rejected, scored, outliers)
+        return Scored(
+            messages, rejected, sum(part.scored for part in parts), sum(part.outliers for part in parts)
+        )
+
+    def _judged(
+        self, records: list[Record], origins: list[Consumed], detector: Detector, output: OutputSettings
+    ) -> list[Scored]:
+        """Halves a batch that trips a bug until the record is found, which would else block its partition."""
+        try:
+            judgement = detector.judge(records, time.monotonic(), lambda at: _partition(origins[at]))
+            messages = [
+                verdict_message(self._output_topic, origins[at], verdict, output.drop_headers)
+                for at, verdict in judgement.verdicts(lambda at: source_of(origins[at]))
+            ]
+        except MemoryError:
+            raise
+        except Exception as error:
+            if middle := len(records) // 2:
+                halves = slice(middle), slice(middle, None)
+                return [
+                    part
+                    for half in halves
+                    for part in self._judged(records[half], origins[half], detector, output)
+                ]
+            log.debug("Scoring raised", exc_info=True)
+            rejection = Rejection(
+                "internal_error", f"scoring it raised {type(error).__name__}, a bug in pustream"
+            )
+            return [Scored([], [(origins[0], rejection)], 0, 0)]
+        rejected = [(origins[at], rejection) for at, rejection in judgement.rejected]
+        return [Scored(messages, rejected, len(judgement.positions), int(judgement.outlier.sum()))]
 
     def report(self, batch: Sequence[Consumed], result: Scored) -> None:
         """Counts and logs a batch once it is delivered, so that one that is read again counts once."""

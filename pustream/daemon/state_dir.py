@@ -3,7 +3,7 @@
 import fcntl
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pustream.detector import Snapshot
 from pustream.errors import InputError
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
 _FORMAT_KEY = "checkpoint_format"
-
-Snapshot = Mapping[str, NDArray[Any]]
 
 
 class StateDir:

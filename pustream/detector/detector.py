@@ -1,7 +1,7 @@
 """The detector that the worker, `replay` and the river wrapper share."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Literal
 
 import msgspec
@@ -23,7 +23,7 @@ from pustream.detector.staleness import Staleness
 from pustream.detector.window import Window
 from pustream.pu import NotConverged, Polynomial
 from pustream.pu.losses import check_loss
-from pustream.records import FieldFilter, Inliers, MissingFieldWatch, Record
+from pustream.records import Encoded, FieldFilter, Inliers, MissingFieldWatch, Record
 
 log = logging.getLogger(__name__)
 
@@ -82,14 +82,22 @@ class Detector:
     def stale_fields(self) -> tuple[str, ...]:
         return self._staleness.fields
 
-    def judge(self, records: Sequence[Record], now: float | None = None) -> Judgement:
-        """Scores the records, and only then lets them join the window."""
+    def judge(
+        self,
+        records: Sequence[Record],
+        now: float | None = None,
+        lane_of: Callable[[int], Hashable] | None = None,
+    ) -> Judgement:
+        """Scores the records, and only then lets them join the window.
+
+        `lane_of` names the source of the record at a position, where several sources take turns.
+        """
         encoded = self.schema.encode(records)
         features, nearest = self._reference.measure(encoded.rows)
         scores = self.model.scores(features)
         flags = self._decision.flags(scores)
         self._missing_fields.observe(records, encoded)
-        self._observe(encoded.rows, features, scores, now)
+        self._observe(encoded, features, scores, now, lane_of)
         parts = encoded.rejected, encoded.positions, encoded.rows, features, nearest
         return Judgement(records, *parts, scores, flags, self.model.id, self._wording)
 
@@ -145,7 +153,7 @@ class Detector:
         if (rows := state.rows_for(self.schema.columns)) is None:
             log.warning("The fields have changed, so the earlier model and window are not used")
             return "nothing"
-        self._window.add(rows, self._reference.measure(rows)[0], None, state.window_ids)
+        self._window.add(rows, self._reference.measure(rows)[0], None, ids=state.window_ids)
         self._staleness.observe(self._window, len(rows))
         if (state.columns, state.inliers) != (self.schema.columns, self._reference.fingerprint):
             changed = "inliers, or how many of them the budget holds out,"
@@ -163,12 +171,22 @@ class Detector:
     def _model_settings(self) -> dict[str, object]:
         return msgspec.structs.asdict(self.settings.model) | {"refits": self.settings.refit.enabled}
 
-    def _observe(self, rows: Floats, features: Floats, scores: Scores, now: float | None) -> None:
-        self._forecast.observe(len(rows), now)
-        joining = self._window.admit(len(rows), now)
+    def _observe(
+        self,
+        encoded: Encoded,
+        features: Floats,
+        scores: Scores,
+        now: float | None,
+        lane_of: Callable[[int], Hashable] | None,
+    ) -> None:
+        self._forecast.observe(len(features), now)
+        joining = self._window.admit(len(features), now)
         if not len(joining):
             return
-        self._window.add(rows[joining], features[joining], now)
+        lanes = (
+            np.array([hash(lane_of(at)) for at in encoded.positions[joining].tolist()]) if lane_of else None
+        )
+        self._window.add(encoded.rows[joining], features[joining], now, lanes)
         # A kind of outlier that comes or goes changes the high scores. A new one that the model does not
         # yet know shows as novelty without a high score.
         high = scores.score[joining] > _HIGH_SCORE

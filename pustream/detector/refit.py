@@ -59,7 +59,11 @@ class RefitJob:
         fit = solve(formulation.problem, self.settings.loss, start, tolerance=_GAP)
         classifier = Classifier(formulation.basis, fit.coef, fit.intercept)
         inliers = formulation.positives, formulation.values, formulation.held_out
-        model = Model.calibrate(self._number, classifier, prior, *inliers, self.fewest_inliers)
+        # A part of the held-out inliers that only just resolves the budget leaves the threshold to chance.
+        is_part = len(formulation.held_out) < len(self.held_out)
+        model = Model.calibrate(
+            self._number, classifier, prior, *inliers, self.fewest_inliers * (4 if is_part else 1)
+        )
         return Refit(model, Duals(self.ids, fit.dual), finding, start is not None, fit.iterations, fit.gap)
 
     def formulate(self) -> tuple[Formulation, float, str]:

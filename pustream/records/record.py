@@ -15,7 +15,15 @@ MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
 
-Reason = Literal["invalid_utf8", "malformed", "too_large", "unknown_schema", "no_known_fields", "wrong_type"]
+Reason = Literal[
+    "invalid_utf8",
+    "malformed",
+    "too_large",
+    "unknown_schema",
+    "no_known_fields",
+    "wrong_type",
+    "internal_error",
+]
 REASONS: tuple[str, ...] = get_args(Reason)
 
 

@@ -34,3 +34,9 @@ def test_without_a_clock_nothing_is_sampled():
     for part in np.array_split(np.arange(1000.0)[:, None], [7, 300, 310, 950]):
         window.add(part[window.admit(len(part), None)], part, None)
     assert window.sample().rows[:, 0].tolist() == list(range(900, 1000))
+
+
+def test_partitions_that_take_turns_are_mixed_and_one_that_has_gone_is_not():
+    window, lanes = Window(4000, 0, columns=1, features=1), np.repeat([9, *[1, 2] * 3], 500)
+    window.add(lanes[:, None], lanes[:, None], None, lanes)
+    assert np.bincount(window.sample().rows[-400:, 0].astype(int)) == pytest.approx([0, 200, 200], abs=25)

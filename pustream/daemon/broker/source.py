@@ -4,9 +4,7 @@ import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import Any
 
 from pustream.config import KafkaSettings
 from pustream.daemon.broker.clients import open_client
@@ -25,7 +23,6 @@ from pustream.errors import InputError, PustreamError
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 _POLL_MS = 400
 _BRIEF_SECONDS = 5.0
@@ -71,7 +68,7 @@ class Source:
         self.settled = self._consumer.positions() | {
             partition: records[0].offset for partition, records in fetched.items()
         }
-        return Batch(interleaved(fetched.values()), dict(self._held), membership)
+        return Batch(list(chain.from_iterable(fetched.values())), dict(self._held), membership)
 
     def hold(self) -> None:
         """Spends one poll's time staying in the group, and takes no records."""
@@ -165,19 +162,6 @@ class Source:
             self._consumer.commit_async(wrap_offsets(offsets), callback=lambda *_: None)
         self._held = {p: at for p, at in self._held.items() if p not in partitions}
         self.settled = {p: at for p, at in self.settled.items() if p not in partitions}
-
-
-def interleaved(partitions: Collection[list[T]]) -> list[T]:
-    """Keeps each partition's order. End to end, keyed records would reach the detector as runs of a kind.
-
-    >>> interleaved([["a1", "a2", "a3", "a4"], ["b1", "b2"]])
-    ['a1', 'b1', 'a2', 'a3', 'b2', 'a4']
-    """
-    records = list(chain.from_iterable(partitions))
-    if len(partitions) < 2:
-        return records
-    progress = np.concatenate([(np.arange(len(part)) + 0.5) / len(part) for part in partitions])
-    return [records[index] for index in progress.argsort(kind="stable").tolist()]
 
 
 def _named(partitions: Collection[Partition]) -> str:

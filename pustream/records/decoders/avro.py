@@ -97,7 +97,7 @@ def _parse(schema_id: int, texts: list[str]) -> AvroSchema:
 
 def _load(path: str) -> AvroSchema:
     try:
-        return AvroSchema([Path(path).expanduser().read_bytes()])
+        return AvroSchema([Path(path).read_bytes()])
     except OSError as error:
         raise InputError(f"Cannot read input.avro_schema {path}: {error.strerror}") from error
     except ValueError as error:

@@ -93,7 +93,7 @@ def _error_code(error: HTTPError) -> int | None:
 def _password(settings: InputSettings) -> str:
     if settings.registry_password:
         return settings.registry_password.reveal()
-    path = Path(settings.registry_password_file or "").expanduser()
+    path = Path(settings.registry_password_file or "")
     try:
         return path.read_text("utf-8-sig", "replace").rstrip("\r\n")
     except OSError as error:
