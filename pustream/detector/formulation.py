@@ -31,7 +31,8 @@ class Formulation:
     held_out: Floats
 
 
-def on_evidence(lesson: Lesson, window: Floats, prior: float, settings: ModelSettings) -> Formulation:
+def on_evidence(lesson: Lesson, prior: float, settings: ModelSettings) -> Formulation:
+    window = lesson.window
     weights = np.ones(len(window))
     weights[-RECENT:] = _RECENT_WEIGHT
     problem = Problem(

@@ -22,7 +22,7 @@ _PRESENT = 0.25  # An inlier with a lower contrast has a third of its usual shar
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
-    """A basis, and the inliers that stand for the window's normal traffic.
+    """A basis, the newest records that it was learned from, and the inliers that stand for their normal part.
 
     The surprises have a column for each kind in the basis. None comes from a part that saw its record.
     """
@@ -30,6 +30,7 @@ class Lesson:
     basis: EvidenceBasis
     positives: Floats
     held_out: Floats
+    window: Floats
     positive_surprises: Floats
     window_surprises: Floats
     finding: str
@@ -57,11 +58,12 @@ def learn(
     def novelty_alone(finding: str) -> Lesson:
         kind = _Kind.of(positives[:, NOVELTY], window[:, NOVELTY])
         basis = EvidenceBasis(kind.tail)
-        return Lesson(basis, positives, held_out, kind.inliers[:, None], kind.window[:, None], finding)
+        surprises = kind.inliers[:, None], kind.window[:, None]
+        return Lesson(basis, positives, held_out, window, *surprises, finding)
 
     if len(window) < FEWEST_RECORDS:
         return novelty_alone("too few records")
-    present, present_held_out = positives, held_out
+    present, present_held_out, current = positives, held_out, window
     forest, inliers, recent = _recent_contrast(present, window, rng)
     if premise.comes_in_runs(recent[-RECENT:]):
         return novelty_alone("records come in runs")
@@ -72,11 +74,13 @@ def learn(
         present, present_held_out = positives[inliers > _PRESENT], held_out[forest(held_out) > _PRESENT]
         if len(present) < max(fewest_inliers, FEWEST_RECORDS):
             return novelty_alone("most normal traffic is absent")
-        forest, inliers, recent = _recent_contrast(present, window, rng)
+        # Records from when other parts were present too would now pass for outliers.
+        current = window[-premise.unchanged_stretch(recent > _PRESENT, RECENT) :]
+        forest, inliers, recent = _recent_contrast(present, current, rng)
         if premise.lacks_inliers(inliers, recent[-RECENT:]):
             return novelty_alone("the mix of normal traffic has changed")
 
-    lesson = _learn_all(present, present_held_out, window, forest, _Kind.of(inliers, recent), rng)
+    lesson = _learn_all(present, present_held_out, current, forest, _Kind.of(inliers, recent), rng)
     if not _shows_outliers(lesson):
         return novelty_alone("no sign of outliers")
     return lesson if present is positives else replace(lesson, finding="outliers in a part of the traffic")
@@ -127,6 +131,7 @@ def _learn_all(
         EvidenceBasis(novelty.tail, learned),
         positives,
         held_out,
+        window,
         np.column_stack([kind.inliers for kind in kinds]),
         np.column_stack([kind.window for kind in kinds]),
         "outliers",

@@ -5,7 +5,7 @@ Most take values that are higher the more a record is like the window and unlike
 
 import numpy as np
 
-from pustream.arrays import Floats
+from pustream.arrays import Bools, Floats
 
 _TAIL_SHARES = np.array([0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25])
 _SIGNIFICANT = 2.5
@@ -34,6 +34,16 @@ def lacks_inliers(inliers: Floats, window: Floats) -> bool:
         return shares[0] / max(shares[1], 0.1)
 
     return presence(-np.inf, low) < max(0.05, 0.3 * presence(low, high))
+
+
+def unchanged_stretch(usual: Bools, recent: int) -> int:
+    """How many of the newest records are `usual` nearly as often as the last `recent` are.
+
+    >>> unchanged_stretch(np.array([1, 0, 0, 1, 0, 1, 1, 1, 1, 1], bool), recent=3)
+    5
+    """
+    surplus = np.cumsum(usual[::-1] - 0.8 * usual[-recent:].mean())
+    return max(int(surplus.argmax()) + 1, recent)
 
 
 def has_excess(inliers: Floats, window: Floats) -> bool:

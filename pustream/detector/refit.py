@@ -64,7 +64,8 @@ class RefitJob:
         model = Model.calibrate(
             self._number, classifier, prior, *inliers, self.fewest_inliers * (4 if is_part else 1)
         )
-        return Refit(model, Duals(self.ids, fit.dual), finding, start is not None, fit.iterations, fit.gap)
+        duals = Duals(self._ids_in(formulation), fit.dual)
+        return Refit(model, duals, finding, start is not None, fit.iterations, fit.gap)
 
     def formulate(self) -> tuple[Formulation, float, str]:
         """The problem, the window's share of inliers, and what the window showed."""
@@ -74,7 +75,7 @@ class RefitJob:
         capped = min(max(prior, 1 - _MOST_PRIOR), _MOST_PRIOR)
         # The other bases see only what the window holds, so a handful of records would blind them.
         if settings.basis == "evidence" or len(self.window) < FEWEST_RECORDS:
-            return on_evidence(lesson, self.window, capped, settings), prior, lesson.finding
+            return on_evidence(lesson, capped, settings), prior, lesson.finding
         # Cross-validation costs dozens of fits, so it is repeated ever more seldom, and on drift.
         basis, keeps_choice = (
             self.previous.classifier.basis,
@@ -90,10 +91,13 @@ class RefitJob:
         if self.duals is None:
             return None
         earlier = self.previous.classifier
-        dual = carry_duals(self.duals.values, self.duals.ids, self.ids)
+        dual = carry_duals(self.duals.values, self.duals.ids, self._ids_in(formulation))
         if isinstance(formulation.basis, PlainBasis):  # The basis may have changed, so carry `g` over.
             return carry_over(formulation.problem, earlier.g(self.window), dual)
         return WarmStart(earlier.coef, earlier.intercept, dual)
+
+    def _ids_in(self, formulation: Formulation) -> Ints:
+        return self.ids[-len(formulation.problem.unlabeled) :]
 
     @property
     def _number(self) -> int:

@@ -8,7 +8,6 @@ import csv
 import gzip
 import json
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,7 +32,7 @@ class Result:
     duplicated: int
 
 
-def detect(broker, folder, inliers, stream, key, replicas, gap_seconds=0.0):
+def detect(broker, folder, inliers, stream, key, replicas):
     """Feeds (record, label) pairs keyed by a field, in equal parts to each number of `replicas` in turn."""
     with Pipeline(broker, folder, PARTITIONS) as pipeline:
         write_records(pipeline.inliers, inliers)
@@ -46,7 +45,6 @@ def detect(broker, folder, inliers, stream, key, replicas, gap_seconds=0.0):
             for burst in np.array_split(part, len(part) // BURST):
                 for record, label in (stream[index] for index in burst):
                     labels[pipeline.produce(record, key=str(record[key]))] = label
-                    time.sleep(gap_seconds)
                 pipeline.drain()
                 _wait_for_refits(workers)
         ledger = pipeline.ledger()
@@ -86,20 +84,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with nsl-kdd/train20.csv.gz")
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--gap-seconds", type=float, default=0.0, help="between records; 0 for bursts")
     arguments = parser.parse_args()
     print("| replicas | average precision | recall | false alarms | lost | duplicated |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder)) as broker:
         for replicas in ([1], [3], [1, 3, 1]):
             runs = [
-                detect(
-                    broker,
-                    Path(folder),
-                    *nsl_kdd(arguments.data, seed, 0.05),
-                    "service",
-                    replicas,
-                    arguments.gap_seconds,
-                )
+                detect(broker, Path(folder), *nsl_kdd(arguments.data, seed, 0.05), "service", replicas)
                 for seed in range(arguments.seeds)
             ]
             precision, recall, alarms, lost, duplicated = zip(

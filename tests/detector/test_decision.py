@@ -11,12 +11,14 @@ FAR = np.full(8, 3.0)
 
 @pytest.mark.parametrize("budget", [0.002, 0.01, 0.05])
 def test_false_alarms_keep_to_the_budget(budget):
-    rows, outlier = mixed(20_000, 0.05, FAR)
-    result = run(
-        detector_for(normal(9000), decision__false_alarm_budget=budget, refit__every_records=4000), rows
-    )
-    assert budget * 0.6 < result.flags[~outlier].mean() < budget * 1.5
-    assert (result.flags == (result.p_value <= budget)).all()
+    """Over several draws of inliers, as the promise is. In one, ten records set the smallest threshold."""
+    settings, false_alarms = {"decision__false_alarm_budget": budget, "refit__every_records": 4000}, []
+    for seed in range(0, 8, 2):
+        rows, outlier = mixed(10_000, 0.05, FAR, seed + 1)
+        result = run(detector_for(normal(9000, seed=seed), **settings), rows, batch=1000)
+        false_alarms.append(result.flags[~outlier].mean())
+        assert (result.flags == (result.p_value <= budget)).all()
+    assert budget * 0.6 < np.mean(false_alarms) < budget * 1.5
 
 
 def test_the_score_is_minus_log10_of_the_p_value_and_goes_on_past_it():

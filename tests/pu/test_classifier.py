@@ -21,7 +21,8 @@ TEST, TRUTH = mixture(np.random.default_rng(1), 2000, 0.6, apart=4.0)
 
 
 @parametrize_with_checks([PUClassifier()])
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or one check skips
     check(estimator)
 
 
