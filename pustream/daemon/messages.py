@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from pustream.daemon.broker.library import Consumed
+from pustream.daemon.broker.unpacking import Consumed
 from pustream.detector import Verdict
 from pustream.records import Rejection
 

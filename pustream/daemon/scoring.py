@@ -10,7 +10,7 @@ import numpy as np
 
 from pustream.config import OutputSettings, Settings
 from pustream.daemon.broker.errors import Outage
-from pustream.daemon.broker.library import Consumed
+from pustream.daemon.broker.unpacking import Consumed
 from pustream.daemon.messages import Message, dead_letter, source_of, verdict_message
 from pustream.daemon.metrics import Metrics
 from pustream.detector import Detector

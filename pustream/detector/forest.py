@@ -9,7 +9,7 @@ from pustream.arrays import Floats, Ints
 
 _LEAVES = 32  # One bit each in a uint32.
 _FULL_VOTE = 4095  # Votes are whole numbers, so their sum is the same in any order.
-_BLOCK = 128
+_BLOCK = 256
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,6 +40,16 @@ def test_reads_every_compression_and_skips_tombstones_and_aborted_records(pipeli
     worker.wait_until(lambda: worker.metric("consumer_lag_records") == 0)  # markers and open ones are no lag
 
 
+def test_a_busy_partition_does_not_wait_for_quiet_ones(pipeline):
+    for _ in range(20):
+        pipeline.send(20, partition=0)
+    # Each fetch brings one batch. Waiting for the quiet partitions after each would take ten minutes.
+    client = {"max_partition_fetch_bytes": 1, "max_poll_records": 7, "fetch_max_wait_ms": 30_000}
+    settings = {f"kafka.client.{name}": value for name, value in client.items()}
+    pipeline.start(settings | {"kafka.timeout_seconds": 60})
+    pipeline.assert_nothing_lost()
+
+
 def test_a_dead_letter_has_the_original_bytes_with_reason_and_origin(pipeline):
     values = [b"\xff\xfe\x00", b'{"load": 1', b"", b'{"load": "high", "queue": 1}', b'{"other": 1}']
     for value in values:

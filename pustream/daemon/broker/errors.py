@@ -15,3 +15,7 @@ class Mismatch(Outage, InputError):
 
 class StartOver(PustreamError):
     """This consumer cannot be trusted further: a new one resumes from the committed offsets."""
+
+
+class DamagedBatch(Exception):
+    """The broker holds a batch of records that no retry will make readable."""

@@ -1,31 +1,31 @@
 """kafka-python, with a limit on every wait and a cause for every failure.
 
-The only module that imports the client, and the only one that touches its protected members.
+The only module that imports the client. Only this and `fetching.py` touch its protected members.
 """
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import kafka
 from kafka import errors
 from kafka.admin import ConfigResource
+from kafka.consumer.fetcher import Fetcher
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 from kafka.protocol.metadata import MetadataRequest
-from kafka.record.default_records import DefaultRecordBatch
 from kafka.structs import MemberState
 
 from pustream.daemon.broker.errors import Outage
+from pustream.daemon.broker.fetching import committed_records, keep_prompt
 from pustream.errors import InputError, PustreamError
 
 __all__ = ["Admin", "Consumer", "CooperativeStickyAssignor", "Producer", "errors"]
 
 Partition = tuple[str, int]
-Headers = Sequence[tuple[str, bytes | None]]
 
 _SIGN_IN_FAILURES = (
     errors.SaslAuthenticationFailedError,
@@ -45,18 +45,6 @@ _ADVICE = {
 }
 
 
-class Consumed(Protocol):
-    """One record as it came from the broker."""
-
-    topic: str
-    partition: int
-    offset: int
-    timestamp: int
-    key: bytes | None
-    value: bytes | None
-    headers: Headers
-
-
 class TopicState(NamedTuple):
     partitions: int  # 0 if it is missing or hidden
     forbidden: bool
@@ -74,27 +62,6 @@ def translated(doing: str) -> Iterator[None]:
             if isinstance(error, kind):
                 raise InputError(f"{advice} ({error})") from None
         raise Outage(f"cannot {doing}: {error}") from None
-
-
-class _Lenient(bytearray):
-    def __getitem__(self, index: Any) -> Any:
-        part = super().__getitem__(index)
-        return _Lenient(part) if isinstance(index, slice) else part
-
-    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
-        return super().decode(encoding, errors)
-
-
-def _read_record(batch: Any, read: Any = DefaultRecordBatch._read_msg) -> Any:
-    """Brokers accept a header name that is not UTF-8, and the client would never get past it."""
-    try:
-        return read(batch)
-    except UnicodeDecodeError:
-        batch._buffer = _Lenient(batch._buffer)
-        return read(batch)
-
-
-DefaultRecordBatch._read_msg = _read_record
 
 
 class _Manager(KafkaConnectionManager):  # type: ignore[misc]
@@ -154,9 +121,15 @@ class _Listener(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         self._changed("lost", lost)
 
 
+class Fetched(Fetcher.PartitionRecords):  # type: ignore[misc]
+    _unpack_records = committed_records
+
+
 class Consumer(kafka.KafkaConsumer):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         super().__init__(kafka_client=_connected, **options)
+        self._fetcher.PartitionRecords = Fetched
+        keep_prompt(self._fetcher)
 
     def join(self, topics: Sequence[str], changed: Callable[[str, Collection[Partition]], None]) -> None:
         """`changed` runs on the client's thread during `poll`, and must not block."""

@@ -8,9 +8,8 @@ from typing import Any
 
 from pustream.config import KafkaSettings
 from pustream.daemon.broker.clients import open_client
-from pustream.daemon.broker.errors import Outage, StartOver
+from pustream.daemon.broker.errors import DamagedBatch, Outage, StartOver
 from pustream.daemon.broker.library import (
-    Consumed,
     Consumer,
     CooperativeStickyAssignor,
     Partition,
@@ -18,6 +17,7 @@ from pustream.daemon.broker.library import (
     translated,
     wrap_offsets,
 )
+from pustream.daemon.broker.unpacking import Consumed
 from pustream.daemon.metrics import Metrics
 from pustream.errors import InputError, PustreamError
 
@@ -137,7 +137,7 @@ class Source:
                     self._consumer.seek(partition, end.offset)
         except errors.TopicAuthorizationFailedError as error:
             raise InputError(f"not allowed to read an input topic: grant Read on it ({error})") from None
-        except (errors.CorruptRecordError, errors.UnsupportedCodecError) as error:
+        except (DamagedBatch, errors.CorruptRecordError, errors.UnsupportedCodecError) as error:
             raise PustreamError(
                 f"a batch of records cannot be unpacked ({error}). The worker had reached "
                 + ", ".join(f"{_named([p])} offset {at}" for p, at in sorted(self.settled.items()))

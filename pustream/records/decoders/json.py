@@ -20,6 +20,7 @@ from pustream.records.record import (
 
 _strict = msgspec.json.Decoder().decode
 _CONFLUENT_HEADER = 5
+_BRACE, _BRACKET = b"{["  # numbers are found faster than one-byte strings
 
 
 def decode_json(data: bytes) -> Record:
@@ -38,7 +39,7 @@ def decode_json(data: bytes) -> Record:
     if type(record) is not dict and type(record) is not list:
         raise Rejection("malformed", "the JSON value is neither an object nor an array")
     # Walking a record costs as much as decoding it, so the bytes first rule out what they can.
-    flat = data.rfind(b"{") <= 0 and data.rfind(b"[") <= 0
+    flat = data.rfind(_BRACE) <= 0 and data.rfind(_BRACKET) <= 0
     if size > MAX_VALUES or (not flat and size - len(data.translate(None, b"[{")) > MAX_DEPTH):
         check_shape(record)
     return record

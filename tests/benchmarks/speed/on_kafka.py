@@ -36,7 +36,7 @@ def throughput(broker, data):
                     rates.setdefault(loop.__name__, []).append(
                         pool.submit(loop, broker.servers, pipeline.input, count).result()
                     )
-                print(f"  {loop.__name__}: {rates[loop.__name__][-1]:,.0f} records/s")
+                print(f"  {loop.__name__}: {rates[loop.__name__][-1]:,.0f} records/s", flush=True)
             for name, settings in variants.items():
                 rates.setdefault(name, []).append(_work_off(pipeline, name, BACKLOG, settings))
     rate = {name: median(values) for name, values in rates.items()}
