@@ -13,7 +13,16 @@ from sklearn.metrics import average_precision_score
 
 from tests.benchmarks.scenarios import cases
 from tests.benchmarks.speed import loops, workloads
-from tests.benchmarks.speed.rig import change, feed, fill, new_worker, pipeline_for, readings, watch
+from tests.benchmarks.speed.rig import (
+    change,
+    feed,
+    fill,
+    new_worker,
+    pipeline_for,
+    readings,
+    wait_until_warm,
+    watch,
+)
 from tests.support.streams import as_records, detector_for, run, write_csv
 
 BACKLOG, ROUNDS = 600_000, 3
@@ -122,13 +131,15 @@ def following(broker, case, per_second):
         pipeline_for(broker, case.inliers) as pipeline,
         new_worker(pipeline, {"output.verdicts": "all"}) as worker,
     ):
+        wait_until_warm(worker)
+        before = readings(worker)
         feed(pipeline, values, per_second)
         worker.wait_for_metric("records_consumed_total", len(values))
         for message in pipeline.client.read(pipeline.output):
             scores[int(dict(message.headers())["index"])] = json.loads(message.value())["score"]
-        refits = worker.metric("refits_completed_total")
+        costs = _costs(change(before, readings(worker)))
     online = average_precision_score(case.outlier, scores)
-    return f"{case.name}: average precision {online:.3f} with {refits:.0f} refits; replay {offline:.3f}"
+    return f"{case.name}: average precision {online:.3f}, replay {offline:.3f}; {costs}"
 
 
 def memory(broker, data, count=10_000_000):

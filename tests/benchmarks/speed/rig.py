@@ -27,7 +27,10 @@ def fill(pipeline, values, count):
 
 def feed(pipeline, values, per_second):
     """Sends each value at its own time, a few milliseconds' worth at once."""
-    producer, began = pipeline.client.producer(linger_ms=1), time.monotonic()
+    # An idempotent producer would hold back its first half second of records.
+    producer = pipeline.client.producer(linger_ms=1, enable_idempotence=False)
+    producer.list_topics(pipeline.input)
+    began = time.monotonic()
     for index, value in enumerate(values):
         if (early := began + index / per_second - time.monotonic()) > 0.004:
             time.sleep(early)
@@ -42,6 +45,13 @@ def new_worker(pipeline, settings=None):
     worker = pipeline.start({"kafka.group_id": uuid.uuid4().hex} | (settings or {}))
     yield worker
     worker.stop()
+
+
+def wait_until_warm(worker):
+    """A worker scores before its refit process has loaded its libraries."""
+    spent = None
+    while spent != (spent := readings(worker)["refit_process_cpu_seconds_total"]):
+        time.sleep(0.5)
 
 
 def readings(worker):
