@@ -111,8 +111,7 @@ def _serve_the_worker(parent: int) -> None:
 def _main() -> None:
     _serve_the_worker(int(sys.argv[1]))
     logs.configure(msgspec.json.decode(sys.argv[2], type=LogSettings))
-    for module in "pustream.detector", "sklearn.tree":  # now, so that the first refit does not wait for them
-        importlib.import_module(module)
+    importlib.import_module("pustream.detector")  # now, so that the first refit does not wait for it
 
     connection, niceness = socket.socket(fileno=0), os.nice(0) + _NICENESS
     with suppress(ConnectionError):

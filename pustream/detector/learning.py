@@ -7,7 +7,8 @@ import numpy as np
 from pustream.arrays import Floats
 from pustream.detector import premise
 from pustream.detector.evidence import EvidenceBasis, Learned
-from pustream.detector.forest import Forest, grow
+from pustream.detector.forest import Forest
+from pustream.detector.growth import grow
 from pustream.detector.reference import DISTANCE, NOVELTY, POINT
 from pustream.detector.suspects import FEWEST, Suspects, choose_suspects
 from pustream.detector.tail import Tail
