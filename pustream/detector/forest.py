@@ -32,7 +32,9 @@ class Forest:
         ruled_out = np.empty((len(self.vote), len(features)), np.uint32)
         for start in range(0, len(features), _BLOCK):
             block = slice(start, start + _BLOCK)
-            goes_right = np.ascontiguousarray(features[block].T)[self.feature] > self.threshold[..., None]
+            goes_right = (
+                np.ascontiguousarray(features[block].T).take(self.feature, axis=0) > self.threshold[..., None]
+            )
             ruled_out[:, block] = np.bitwise_or.reduce(goes_right * self.rules_out[..., None], axis=0)
         leaf = np.bitwise_count(ruled_out & ~(ruled_out + np.uint32(1)))
         return np.asarray(self.vote.take(leaf + LEAVES * np.arange(len(self.vote))[:, None]))

@@ -1,8 +1,10 @@
 """Grows a forest of small random trees that tell the window from the inliers.
 
 A set of rows is a string of bits, so trying a cut on a leaf costs an AND and a count for every 64 rows. All
-trees grow together. That is several times faster than scikit-learn's trees, and a refit is mostly this.
+trees grow together. That is up to three times as fast as scikit-learn's trees, and a refit is mostly this.
 """
+
+from math import ceil
 
 import numpy as np
 
@@ -32,41 +34,42 @@ class _Cuts:
     """Random thresholds, each with the set of rows above it. The first has none."""
 
     def __init__(self, features: Floats, inliers: int, rng: np.random.Generator) -> None:
-        self._inliers = inliers
-        self._weights = 1 / np.array([inliers, len(features) - inliers])
+        self._inliers, self._window = inliers, len(features) - inliers
+        self._inlier_words = ceil(inliers / 64)
         columns = np.ascontiguousarray(features.T)
         varying = np.flatnonzero(np.ptp(columns, axis=1))
         each = int(np.clip(_CUTS // max(len(varying), 1), 4, 64))
         thresholds = [_thresholds(columns[index], each, rng) for index in varying]
-        above = [columns[index] > cuts[:, None] for index, cuts in zip(varying, thresholds, strict=True)]
+        above = (columns[index] > cuts[:, None] for index, cuts in zip(varying, thresholds, strict=True))
         self.feature = np.append(0, varying.repeat(each))
         self.threshold = np.concatenate([[np.inf], *thresholds], dtype=np.float32)
         self.above = np.vstack([self.bits(np.zeros((1, len(features)), bool)), *map(self.bits, above)])
 
     def bits(self, members: Bools) -> Ints:
         """The inliers' words, then the window's."""
-        first, count = -(-self._inliers // 64) * 64, members.shape[1] - self._inliers
-        padded = np.zeros((len(members), first + -(-count // 64) * 64), bool)
-        padded[:, : self._inliers], padded[:, first : first + count] = np.split(members, [self._inliers], 1)
+        padded = np.zeros((len(members), 64 * (self._inlier_words + ceil(self._window / 64))), bool)
+        padded[:, : self._inliers] = members[:, : self._inliers]
+        padded[:, -self._window :] = members[:, self._inliers :]
         return np.packbits(padded, axis=1).view(np.uint64)
 
     def count(self, rows: Ints) -> Ints:
-        """Of inliers and of the window, in a new last axis."""
-        return np.add.reduceat(np.bitwise_count(rows), [0, -(-self._inliers // 64)], axis=-1, dtype=np.int32)
+        """Of inliers, and of the window."""
+        counts = np.add.reduceat(np.bitwise_count(rows), [0, self._inlier_words], axis=-1, dtype=np.int32)
+        return np.moveaxis(counts, -1, 0).copy()
 
     def share(self, counts: Ints) -> Floats:
         """The window's share, with both samples weighing the same in all."""
-        weighed = counts * self._weights
-        return np.asarray(weighed[..., 1] / np.maximum(weighed.sum(axis=-1), 1e-12))
+        inliers, window = counts[0] / self._inliers, counts[1] / self._window
+        return np.asarray(window / np.maximum(inliers + window, 1e-12))
 
     def best(self, leaves: Ints, rng: np.random.Generator) -> tuple[Ints, Floats]:
         """For each tree's leaves, which of some random cuts most lowers the Gini impurity, and how much."""
         tried = rng.integers(len(self.above), size=(len(leaves), 1, _TRIES))
         tried[..., 0] = _NO_CUT
-        right = self.count(leaves[:, :, None] & self.above[tried])
-        left = self.count(leaves)[:, :, None] - right
-        purity = left[..., 1] * self.share(left) + right[..., 1] * self.share(right)
-        gain = (purity - purity[..., :1]) * (np.minimum(left.sum(-1), right.sum(-1)) >= _FEWEST_ROWS)
+        right = self.count(leaves[:, :, None] & self.above.take(tried, axis=0))
+        left = self.count(leaves)[..., None] - right
+        purity = left[1] * self.share(left) + right[1] * self.share(right)
+        gain = (purity - purity[..., :1]) * (np.minimum(left.sum(0), right.sum(0)) >= _FEWEST_ROWS)
         return np.take_along_axis(tried, gain.argmax(axis=2, keepdims=True), 2)[..., 0], gain.max(axis=2)
 
 
