@@ -11,7 +11,7 @@ import numpy as np
 from pustream.arrays import Bools, Floats, Ints
 from pustream.detector.forest import FULL_VOTE, LEAVES, Forest
 
-_TRIES = 48  # Cuts tried on each leaf.
+_MOST_TRIES = 48  # Cuts tried on one leaf.
 _CUTS = 2048  # To try from, over all features.
 _FEWEST_ROWS = 3
 _NO_CUT = 0
@@ -38,6 +38,8 @@ class _Cuts:
         self._inlier_words = ceil(inliers / 64)
         columns = np.ascontiguousarray(features.T)
         varying = np.flatnonzero(np.ptp(columns, axis=1))
+        # Greedier trees find chance differences, which pass for outliers in a clean window.
+        self._tries = min(ceil(len(varying) / 2), _MOST_TRIES)
         each = int(np.clip(_CUTS // max(len(varying), 1), 4, 64))
         thresholds = [_thresholds(columns[index], each, rng) for index in varying]
         above = (columns[index] > cuts[:, None] for index, cuts in zip(varying, thresholds, strict=True))
@@ -64,7 +66,7 @@ class _Cuts:
 
     def best(self, leaves: Ints, rng: np.random.Generator) -> tuple[Ints, Floats]:
         """For each tree's leaves, which of some random cuts most lowers the Gini impurity, and how much."""
-        tried = rng.integers(len(self.above), size=(len(leaves), 1, _TRIES))
+        tried = rng.integers(len(self.above), size=(len(leaves), 1, 1 + self._tries))
         tried[..., 0] = _NO_CUT
         right = self.count(leaves[:, :, None] & self.above.take(tried, axis=0))
         left = self.count(leaves)[..., None] - right
