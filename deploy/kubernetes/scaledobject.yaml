@@ -25,9 +25,9 @@ spec:
         query: sum(max by (topic, partition) (pustream_consumer_lag_records{job="pustream"}))
         threshold: "100000"
     # Lag is zero whenever the replicas keep up, however hard they work, so it cannot say when to shrink.
-    # This keeps a replica for every 0.7 cores of scoring. A pod's CPU would count refits too.
+    # This keeps a replica for every 10,000 records a second: see Sizing in docs/benchmarks.md.
     - type: prometheus
       metadata:
         serverAddress: http://prometheus-operated.monitoring:9090
-        query: sum(rate(pustream_process_cpu_seconds_total{job="pustream"}[5m]))
-        threshold: "0.7"
+        query: sum(rate(pustream_records_consumed_total{job="pustream"}[5m]))
+        threshold: "10000"
