@@ -12,7 +12,7 @@ demo: .venv/installed-demo
 	@$(BIN)/pustream demo $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n $(JOBS) $(ARGS)
+	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
