@@ -1,4 +1,4 @@
-"""The two loops that the worker is compared with. Each returns records a second, after a warm-up."""
+"""The two loops that the worker is compared with. Each returns records a second, and its share of a core."""
 
 import json
 import time
@@ -27,6 +27,8 @@ def half_space_trees(servers, topic, count):
 
 
 def _rate(servers, topic, count, handle, **options):
+    # With the default wait the client stalls on quiet partitions, which would flatter the worker.
+    options |= {"fetch_max_wait_ms": 5, "retry_backoff_ms": 5}
     consumer = kafka.KafkaConsumer(topic, bootstrap_servers=servers, auto_offset_reset="earliest", **options)
     done, warm = 0, None
     while done < count:
@@ -35,7 +37,7 @@ def _rate(servers, topic, count, handle, **options):
                 handle(record.value)
             done += len(records)
         if warm is None and done >= count // 10:
-            warm = done, time.monotonic()
-    rate = (done - warm[0]) / (time.monotonic() - warm[1])
+            warm = done, time.monotonic(), time.process_time()
+    seconds, busy = time.monotonic() - warm[1], time.process_time() - warm[2]
     consumer.close()
-    return rate
+    return (done - warm[0]) / seconds, busy / seconds

@@ -42,10 +42,9 @@ def throughput(broker, data):
         for _ in range(ROUNDS):
             for loop, count in (loops.decode_only, BACKLOG), (loops.half_space_trees, BACKLOG // 6):
                 with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                    rates.setdefault(loop.__name__, []).append(
-                        pool.submit(loop, broker.servers, pipeline.input, count).result()
-                    )
-                print(f"  {loop.__name__}: {rates[loop.__name__][-1]:,.0f} records/s", flush=True)
+                    rate, busy = pool.submit(loop, broker.servers, pipeline.input, count).result()
+                rates.setdefault(loop.__name__, []).append(rate)
+                print(f"  {loop.__name__}: {rate:,.0f} records/s, {busy:.0%} of a core", flush=True)
             for name, settings in variants.items():
                 rates.setdefault(name, []).append(_work_off(pipeline, name, BACKLOG, settings))
     rate = {name: median(values) for name, values in rates.items()}
