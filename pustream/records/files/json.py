@@ -7,9 +7,10 @@ from pustream.records.decoders.json import decode_json
 from pustream.records.files.source import Numbered, whole_lines
 from pustream.records.record import MAX_BYTES, Record, Rejection, too_long
 
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
-_TO_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})*+')
-_GAP = re.compile(r"(?:[\s,]++|```.*|//.*)*+")
+# The branch `(?!)` never matches. Without it, early Python 3.11 ends a `*+` inside the attempt that failed.
+_STRING = r'"(?:[^"\\\n]++|\\.|(?!))*+"'
+_TO_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING}|(?!))*+')
+_GAP = re.compile(r"(?:[\s,]++|```.*|//.*|(?!))*+")
 _SCALAR = re.compile(rf"{_STRING}|[^\s,\[\]{{}}]+|.")
 
 
