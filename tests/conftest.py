@@ -1,4 +1,5 @@
 import os
+import signal
 
 # Before numpy loads: tests share few cores, and a developer's own settings must not reach them.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -7,6 +8,8 @@ for variable in [name for name in os.environ if name.startswith("PUSTREAM_")]:
     del os.environ[variable]
 # Without cached bytecode, each of the many subprocesses would spend seconds compiling scipy.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import pytest  # noqa: E402
 
