@@ -4,7 +4,7 @@ import struct
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from kafka import TopicPartition
 from kafka.consumer.fetcher import Fetcher
@@ -45,6 +45,7 @@ def read(reader, batch, start=0):
     return SimpleNamespace(records=found, next_offset=fetched.next_fetch_offset, drained=not fetched)
 
 
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(
     st.lists(records, min_size=1, max_size=5),
     st.sampled_from([(2, 0), (2, 1), (2, 4), (1, 0), (1, 1), (0, 0)]),

@@ -13,10 +13,10 @@ def keep_prompt(fetcher: Any) -> None:
 
     def requests() -> Any:
         # A partition with unread records is left out of a request, and of the next until that is answered.
-        unread = fetcher._next_partition_records or fetcher._completed_fetches
         by_broker = create_requests()
-        for request, _ in by_broker.values() if unread else ():
-            request.max_wait_ms = 0
+        if fetcher._next_partition_records or fetcher._completed_fetches:
+            for request, _ in by_broker.values():
+                request.max_wait_ms = 0
         return by_broker
 
     async def forget_answers_once_read() -> None:
